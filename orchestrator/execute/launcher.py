@@ -55,9 +55,8 @@ class Launcher:
         run = case.run[bench.registry.setup(case.device).plugin] if case.run else {}
         returned = [name for name in plan.return_names() if name not in plan.inplace] if case.outputs else plan.names
         folder = partial(bench.artifacts.folder, case)
-        job = Job(
-            case.id, case.op, case.params or {}, run, types, plan.known_types(), (*returned,), self.by_name, folder
-        )
+        params, known = case.params or {}, plan.known_types()
+        job = Job(case.id, case.op, params, run, types, known, (*returned,), self.by_name, folder, bench.seed)
         self.kernel = self._device.load(job)
         self._inputs: dict[str, GuardedBuffer] = {}
         self._outputs: dict[str, GuardedBuffer] = {}

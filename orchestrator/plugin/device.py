@@ -53,6 +53,7 @@ class Job:
     output_names: tuple[str, ...]  # what to call the members of a returned tuple
     by_name: bool  # the inputs came from a file, so their order means nothing
     make_folder: Callable[[], Path]
+    seed: int = 0  # the run's, for a device that has random generators of its own
 
     @property
     def folder(self) -> Path:

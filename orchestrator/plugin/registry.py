@@ -11,8 +11,8 @@ import pluggy
 from orchestrator.model.errors import Place, refusal, suggest
 from orchestrator.model.lab import DeviceSetup
 from orchestrator.plugin import hooks
+from orchestrator.plugin.imports import import_user_module
 from orchestrator.plugin.specs import DeviceSpec, FillSpec, FormatSpec, MetricSpec, OperatorSpec, ReporterSpec, Spec
-from orchestrator.plugin.usercode import import_user_module
 
 
 def installed_plugins() -> list[tuple[str, str]]:

@@ -1,0 +1,5 @@
+from helpers import keep
+
+
+def wrong(x):
+    return keep(x)
