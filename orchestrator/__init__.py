@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     )
     from orchestrator.plugin.usercode import UserFunction, bind, load_callable, unpack_returned
     from orchestrator.process.beacon import building
+    from orchestrator.process.scratch import temporary_folder
     from orchestrator.report.journal import Summary
     from orchestrator.tensors.arguments import Parameter, arguments
     from orchestrator.tensors.dtypes import convert, numpy_dtype, traits
@@ -109,6 +110,7 @@ __all__ = [
     "read_tensors",
     "run",
     "suggest",
+    "temporary_folder",
     "to_array",
     "traits",
     "unpack_returned",
@@ -132,6 +134,7 @@ _HOMES = {
     "DeviceSpec FillSpec FormatSpec MetricSpec OperatorSpec ReporterSpec",
     "plugin.usercode": "UserFunction bind load_callable unpack_returned",
     "process.beacon": "building",
+    "process.scratch": "temporary_folder",
     "report.journal": "Summary",
     "tensors.arguments": "Parameter arguments",
     "tensors.dtypes": "convert numpy_dtype traits",

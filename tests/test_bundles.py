@@ -26,7 +26,7 @@ def test_a_results_folder_is_run_only_when_it_is_named(project):
 def test_other_runs_results_are_not_in_the_fingerprint(project):
     assert project.cli("run", project.write("s.yaml", WRONG), "--depends-on", ".").returncode == 1
     orchestrator.run("s.yaml", output="other")
-    assert "1 results kept" in project.cli("run", "s.yaml", "--depends-on", ".", "--resume").stdout
+    assert list(orchestrator.run("s.yaml", depends_on=".").header["fingerprint"]["files"]) == ["s.yaml"]
 
 
 def case(run, more="op: copy"):
@@ -115,7 +115,7 @@ def test_of_an_include_folder_only_the_headers_that_are_reached_travel(project, 
 
 
 def test_a_named_folder_travels_without_hidden_files_and_results(project):
-    for name in ("data/a.txt", "data/.env", "data/.git/config", "data/old/journal.jsonl", "data/old/b.txt"):
+    for name in ("data/a.txt", "data/.env", "data/.git/config", "data/journal.jsonl", "data/failures/b.txt"):
         project.write(name, "")
     assert list(Needs(FilePath(project.folder / "data"), "").files) == [str(project.folder / "data/a.txt")]
 
@@ -189,7 +189,4 @@ def test_a_named_device_replays_elsewhere_without_its_secrets(project, home, opt
 def test_a_file_in_the_flags_is_in_the_fingerprint(project, home, needs):
     needs("native")
     home({"k.c": kernel(OFF), "s.yaml": native("flags: [lib/off.c]"), "lib/off.c": "float slip = 0;"})
-    assert orchestrator.run("s.yaml").exit_status == 0
-    home({"lib/off.c": "float slip = 1;"})
-    with pytest.raises(orchestrator.Refused, match=r"lib/off\.c has changed"):
-        orchestrator.run("s.yaml", resume=True)
+    assert "lib/off.c" in orchestrator.run("s.yaml").header["fingerprint"]["files"]

@@ -57,10 +57,9 @@ def test_the_console_groups_failures_and_its_rerun_command_works(project, mixed)
     assert len(lines) < 60
     assert "\x1b" not in mixed.stdout
     assert not any(line.strip().startswith("::") for line in lines)
-    first = project.report()["cases"][1]
-    assert f"  rerun: {first['rerun']}" in lines
-    assert project.cli(*shlex.split(first["rerun"])[1:]).returncode == 1
-    assert [case["message"] for case in project.report()["cases"]] == [first["message"]]
+    (worst,) = (case for case in project.report()["cases"][1:601] if f"  rerun: {case['rerun']}" in lines)
+    assert project.cli(*shlex.split(worst["rerun"])[1:]).returncode == 1
+    assert [case["message"] for case in project.report()["cases"]] == [worst["message"]]
 
 
 def test_a_terminal_gets_a_live_bar(project):

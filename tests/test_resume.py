@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import orchestrator
-from orchestrator.suite import digests
+from orchestrator.process import digests
 
 KERNELS = """
     import orchestrator
@@ -33,7 +33,8 @@ def calls():
 def keep_results(count):
     """As if the run had been killed while it wrote the next one."""
     lines = JOURNAL.read_bytes().splitlines(keepends=True)
-    JOURNAL.write_bytes(b"".join(lines[: count + 2]) + lines[count + 2][:40])
+    end = [number for number, line in enumerate(lines) if line.startswith(b'{"position"')][count]
+    JOURNAL.write_bytes(b"".join(lines[:end]) + lines[end][:40])
 
 
 @pytest.fixture
@@ -59,16 +60,105 @@ def test_a_resumed_run_is_whole(project, whole):
     assert "s/c[n=4]@cpu (7 cases like this)" in done.stdout
     junit = junitparser.JUnitXml.fromfile("results/junit.xml")
     assert (junit.tests, junit.failures, junit.errors) == (30, 7, 0)
-    assert project.verdicts(SWEEP, resume=True) == whole
-    assert calls() == []
 
 
-def test_a_damaged_line_costs_only_its_case(project, whole):
-    lines = JOURNAL.read_bytes().splitlines(keepends=True)
-    lines[4], lines[6] = b"\0" * 90 + b"\n", b'{"position":4,"case":{"status":"passed"}}\n'
-    JOURNAL.write_bytes(b"".join(lines))
+def test_a_finished_run_starts_anew(project, whole):
     assert project.verdicts(SWEEP, resume=True) == whole
-    assert calls() == [3, 5]
+    assert (calls(), project.summary.seed) == (list(range(1, 31)), 0)
+    assert project.summary.notes == ["the last run had finished, so this one starts from the first case"]
+
+
+@pytest.mark.parametrize(
+    ("damaged", "again"), [(b'{"position":4,"case":{"status":"passed"}}', [5]), (b"\0" * 90, list(range(1, 31)))]
+)
+def test_a_damaged_line_costs_its_case_or_if_it_may_be_another_sort_all(project, whole, damaged, again):
+    lines = JOURNAL.read_bytes().splitlines()
+    JOURNAL.write_bytes(b"".join((damaged if x.startswith(b'{"position":4,') else x) + b"\n" for x in lines))
+    assert project.verdicts(SWEEP, resume=True) == whole
+    assert calls() == again
+
+
+# For each way of reading `slip`: the kernel's first lines, an expression for it, and the file that holds it.
+READS = {
+    "computed import": ("import importlib", "importlib.import_module('im' + 'pl').slip", "impl.py"),
+    "added path": ("import sys\nsys.path.insert(0, 'src')\nimport impl", "impl.slip", "src/impl.py"),
+    "installed library": ("import impl", "impl.slip", "site-packages/impl.py"),
+    "data": ("", "int(open('da' + 'ta').read()[-1])", "data"),
+    "program": ("import subprocess", "int(subprocess.check_output('cat data', shell=True)[-1:])", "data"),
+    "native code": (
+        "c = ctypes.CDLL('libc.so.6')\nbuffer = ctypes.create_string_buffer(6)\nc.read(c.open(b'data', 0), buffer, 6)",
+        "int(buffer.raw[-1:])",
+        "data",
+    ),
+}
+
+
+@pytest.mark.parametrize("way", READS)
+def test_no_pass_is_kept_after_an_edit_that_only_running_shows(project, monkeypatch, way):
+    start, slip, file = READS[way]
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site-packages"))
+    project.kernels(f"{start}\ndef f(x): return x + {slip}")
+    project.write(file, "slip=0")
+    assert set(project.verdicts(SWEEP).values()) == {"passed"}
+    keep_results(10)
+    project.write(file, "slip=1")
+    assert set(project.verdicts(SWEEP, resume=True).values()) == {"mismatch"}
+    assert "0 results kept" in project.summary.notes[0]
+
+
+@pytest.mark.parametrize("slip", ["len(os.listdir('parts'))", "len(os.environ.get('SLIP', ''))"])
+def test_nor_after_a_new_file_or_variable(project, monkeypatch, slip):
+    project.kernels(f"def f(x): return x + {slip}")
+    os.mkdir("parts")
+    project.run(SWEEP)
+    keep_results(10)
+    if "SLIP" in slip:
+        monkeypatch.setenv("SLIP", "1")
+    else:
+        project.write("parts/new", "")
+    assert set(project.verdicts(SWEEP, resume=True).values()) == {"mismatch"}
+    assert project.summary.notes[1].startswith(("$SLIP has changed", "parts has changed"))
+
+
+def test_nor_after_the_device_has_changed(project):
+    project.write(
+        "board.py",
+        """
+        import os, orchestrator as o, orchestrator_cpu
+        def make(target, options):
+            device = orchestrator_cpu.orchestrator_devices()[0].load()("", options)
+            device.describe = lambda: o.DeviceInfo("a fake", {"driver": str(os.path.exists("upgraded"))})
+            return device
+        @o.hookimpl
+        def orchestrator_devices(): return [o.DeviceSpec("board", make)]
+        """,
+    )
+    suite = "devices: [board]\ncases: [{name: c, op: neg, matrix: {n: [1, 2]}, inputs: {x: {shape: [$n]}}}]"
+    project.run(suite, plugins="board.py")
+    for kept in (1, 0):
+        keep_results(1)
+        project.run(suite, plugins="board.py", resume=True)
+        assert f"with {kept} results kept" in project.summary.notes[0]
+        project.write("upgraded", "")
+
+
+def test_a_programs_results_are_kept_only_on_the_users_word(project, monkeypatch):
+    suite = "cases: [{name: c, matrix: {n: [1, 2, 3]}, reference: none, run: {command: {launch: ['true']}}}]"
+    project.run(suite)
+    for options, kept in (({}, 0), ({"assume_unchanged": True}, 2)):
+        keep_results(2)
+        project.run(suite, resume=True, **options)
+        assert f"with {kept} results kept" in project.summary.notes[0]
+        monkeypatch.setenv("ANOTHER", "variable")
+
+
+def test_a_crash_gets_its_bundle_although_the_run_was_killed_first(project):
+    project.kernels("def f(x): return os.abort() if len(x) == 1 else x.copy()")
+    project.run(SWEEP, jobs=1)
+    keep_results(1)
+    shutil.rmtree("results/failures")
+    project.run(SWEEP, resume=True)
+    assert len(list(Path("results/failures").glob("*/replay.yaml"))) == 1
 
 
 def test_a_lab_fault_is_run_again_and_a_failure_is_not(project, whole):
@@ -76,9 +166,8 @@ def test_a_lab_fault_is_run_again_and_a_failure_is_not(project, whole):
     assert project.verdicts(SWEEP)["c[n=7]"] == "device"
     os.unlink("unplugged")
     calls()
-    for again in ([7], []):
-        assert project.verdicts(SWEEP, resume=True) == whole
-        assert (calls(), project.summary.counts["error"]) == (again, 0)
+    assert project.verdicts(SWEEP, resume=True) == whole
+    assert (calls(), project.summary.counts["error"]) == ([7], 0)
 
 
 def test_an_optional_device_that_was_there_cannot_be_skipped(project):
@@ -108,6 +197,8 @@ def test_resume_goes_past_maxfail_and_starts_a_run_where_there_is_none(project, 
     assert "no run to resume" in project.summary.notes[0]
     for _ in range(8):
         verdicts = project.verdicts(SWEEP, resume=True, maxfail=1, jobs=1)
+        if project.summary.complete:
+            break
     assert (verdicts, project.summary.complete) == (whole, True)
 
 
@@ -120,9 +211,9 @@ def test_a_full_disk_ends_the_run_and_loses_nothing(project):
         text=True,
     )
     assert (done.returncode, done.stderr) == (1, "")
-    assert "the journal could not be written (File too large); mend that, and go on with --resume" in done.stdout
+    assert "the journal could not be written (File too large); fix that, and go on with --resume" in done.stdout
     assert junitparser.JUnitXml.fromfile("results/junit.xml").errors == 1
-    kept = JOURNAL.read_bytes().count(b"}}\n") - 2
+    kept = JOURNAL.read_bytes().rpartition(b"\n")[0].count(b'{"position"')
     summary = orchestrator.run("s.yaml", resume=True)
     assert (summary.exit_status, summary.counts["passed"]) == (0, 400)
     assert kept > 50
@@ -165,6 +256,7 @@ def test_an_edit_of_any_file_that_the_run_reads_is_named(project):
         project.write(name, content)
     options = {"plugins": "plugin.py", "depends_on": "notes", "resume": True}
     orchestrator.run("suites", **options)
+    keep_results(1)
     journal = JOURNAL.read_bytes()
     for name in FILES:
         original = Path(name).read_bytes()
@@ -183,7 +275,8 @@ def test_an_edit_of_any_file_that_the_run_reads_is_named(project):
         "suites/tools/w/a.log",
     ):
         project.write(unread, "new")
-    assert "0 to run" in orchestrator.run("suites", **options).notes[0]
+    assert "1 results kept" in orchestrator.run("suites", **options).notes[0]
+    keep_results(1)
     project.write("suites/data/y.npy", "")
     with pytest.raises(orchestrator.Refused, match=r"data/y\.npy is new"):
         orchestrator.run("suites", **options)
@@ -199,6 +292,7 @@ def test_an_edit_of_any_file_that_the_run_reads_is_named(project):
     ],
 )
 def test_other_options_are_refused(project, whole, options, said):
+    keep_results(1)
     with pytest.raises(orchestrator.Refused, match=said):
         project.run(SWEEP, resume=True, **options)
 
@@ -225,7 +319,7 @@ def test_failed_says_what_has_changed(project, whole):
     assert project.report()["notes"] == [
         "since the last run, s.yaml has changed",
         "since the last run, k.py has changed",
-        "2 of the last run's failures are not among these cases, such as s/c[n=24]@cpu",
+        "earlier failures that are not among these cases are kept for --failed: s/c[n=24]@cpu, s/c[n=28]@cpu",
     ]
     assert all(note in done.stdout for note in project.report()["notes"])
 

@@ -52,10 +52,9 @@ def test_a_lost_worker_leaves_no_process_behind(project, ending, kind):
     wait_until(lambda: all(map(is_dead, case["log"].split()[:4])))
 
 
-def test_twenty_crashes_in_a_row_end_the_sweep(project):
-    project.kernels("def f(x): os.abort()")
-    verdicts = project.verdicts(sweep(30) + "      - {name: next, op: copy, inputs: {x: {shape: [1]}}}", jobs=1)
-    assert list(verdicts.values()) == ["crash"] * 20 + ["setup"] * 10 + ["passed"]
+def test_many_crashes_at_one_end_of_a_sweep_do_not_cost_the_rest(project):
+    project.kernels("def f(x): return os.abort() if len(x) < 26 else x.copy()")
+    assert list(project.verdicts(sweep(30)).values()) == ["crash"] * 25 + ["passed"] * 5
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

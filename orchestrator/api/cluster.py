@@ -2,17 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.api.preparation import Preparation
 from orchestrator.model.errors import Place, refusal
 from orchestrator.process.channel import Assignment
+from orchestrator.process.digests import UNREADABLE, digest_of
 from orchestrator.schedule.cluster import Cluster
 from orchestrator.schedule.host import Link
 from orchestrator.schedule.mirror import Manifest
 from orchestrator.schedule.supervisor import Limits
-from orchestrator.suite.digests import UNREADABLE, digest_of
 
 _PATIENCE = "10 minutes"
 
@@ -31,9 +31,7 @@ def connected(address: str) -> Iterator[Any]:
         yield client
 
 
-def on_cluster(
-    client: Any, prepared: Preparation, assignment: Assignment, limits: Limits, note: Callable[[str], None]
-) -> Cluster:
+def on_cluster(client: Any, prepared: Preparation, assignment: Assignment, limits: Limits) -> Cluster:
     import dask.config
     import dask.utils
 
@@ -46,7 +44,7 @@ def on_cluster(
         import_path=tuple(dependencies.import_path),
     )
     patience = dask.utils.parse_timedelta(dask.config.get("distributed.scheduler.no-workers-timeout") or _PATIENCE)
-    return Cluster(prepared.to_run, link, assignment, limits, patience, note)
+    return Cluster(prepared.to_run, link, assignment, limits, patience)
 
 
 def _key(file: str, digest: str = "") -> str:

@@ -1,24 +1,28 @@
-"""One run, from claiming the results folder to the last report."""
+"""One run, from its claimed results folder to the last report."""
 
 import contextlib
-import shlex
+import itertools
+import os
 import signal
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from orchestrator.api.options import RunOptions
 from orchestrator.api.preparation import Preparation, prepare
-from orchestrator.api.reports import idle_device, reporting_refusal, write_reports
+from orchestrator.api.reports import Coverage, describe_faults, reporting_refusal, write_reports
+from orchestrator.api.rerun import rerun_command
 from orchestrator.api.setup import make_assignment
 from orchestrator.api.signals import deferred_signals
-from orchestrator.model.case import Case, folder_name
-from orchestrator.model.errors import Refused
+from orchestrator.model.case import ARTIFACTS, FAILURES, Case, folder_name
+from orchestrator.model.events import Event, Fault, FilesRead
+from orchestrator.model.folders import JUNIT, is_installed
 from orchestrator.model.result import BAD_STATUSES, Outcome, Result, strict
 from orchestrator.model.selection import Selection
+from orchestrator.process.digests import stamp_of
 from orchestrator.process.system import usable_cores
-from orchestrator.report import folder, journal
+from orchestrator.report import folder, journal, junit
 from orchestrator.report.console import Console, open_console
+from orchestrator.report.files import publish
 from orchestrator.report.journal import Journal, JournalError, Summary
 from orchestrator.schedule.lane import Lane
 from orchestrator.schedule.supervisor import Limits, Supervisor
@@ -34,14 +38,16 @@ _MAX_NOTES = 100
 
 def conduct(selection: Selection, options: RunOptions, pool: WorkerPool, stream: TextIO | None) -> Summary:
     output = options.output.absolute()
-    with folder.claimed(options.output), contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as held:
         with reporting_refusal(output):
-            prepared, client = prepare(selection, options), None
+            prepared, client = prepare(selection, options, pool), None
             if options.scheduler:
                 from orchestrator.api.cluster import connected
 
                 pool.close()
                 client = held.enter_context(connected(options.scheduler))
+        if prepared.outstanding and prepared.last and prepared.last.exit_status == 1 and not prepared.header["total"]:
+            return _leave_last_run(prepared, prepared.last, stream)
         with deferred_signals() as caught:
             with (
                 _open_journal(output, prepared) as written,
@@ -49,54 +55,65 @@ def conduct(selection: Selection, options: RunOptions, pool: WorkerPool, stream:
             ):
                 run = _Run(prepared, written, console, caught)
                 try:
-                    summary = written.end(run.execute(_supervisor(prepared, pool, client, run.note)))
+                    summary = written.end(run.execute(_supervisor(prepared, pool, client)))
                 except JournalError as error:
                     summary = _salvage(output, error)
-            if not summary.complete:
-                pool.close()
+            pool.close()  # before a signal ends this process
             summary.notes = strict(prepared.notes)
             write_reports(summary, prepared.registry)
             console.finish(summary)
-            pool.close()  # before a signal ends this process
             held.close()
     return summary
 
 
-def report_misuse(output: Path, message: str) -> None:
-    """A command line that cannot be parsed must not leave the last run's green report for CI to read."""
-    if (output / "junit.xml").exists():
-        with contextlib.suppress(Refused, OSError), folder.claimed(output):
-            folder.report_error(output, "refused", message)
+def _leave_last_run(prepared: Preparation, last: Summary, stream: TextIO | None) -> Summary:
+    """A run that selects nothing has nothing to put in the place of a failing run's reports."""
+    folder.withdraw_junit(last.folder)
+    publish(last.folder / JUNIT, lambda path: junit.write(last, path))
+    summary = Summary(last.folder, prepared.header, reason=None)
+    summary.notes = strict([*prepared.notes, "no case is selected, so the last run's reports stay"])
+    console = Console(stream, {})
+    for note in summary.notes:
+        console.note(note)
+    console.finish(summary)
+    return summary
 
 
 def _open_journal(output: Path, prepared: Preparation) -> Journal:
-    reports, suites, resumed = prepared.registry.reporters, prepared.selection.paths, prepared.resumed
-    if not resumed:
-        folder.clear(output, [journal.JOURNAL, *reports], suites)
-        return Journal.begin(output, prepared.header)
-    folder.clear(output, reports, suites, spared=(folder_name(result["id"]) for result in resumed.cases()))
-    return Journal.resume(resumed)
+    """Clears the folder of all but the files of the results that are kept."""
+    last, outstanding, spared = prepared.last, prepared.outstanding, set(prepared.needed)
+    resumed = last if prepared.is_resumed else None
+    for result in itertools.chain(resumed.cases(), resumed.earlier_failures()) if resumed else outstanding or ():
+        name = folder_name(result["id"])
+        spared.update(path for path in (f"{ARTIFACTS}/{name}", f"{FAILURES}/{name}") if (output / path).exists())
+    if outstanding:  # also those of `shrink`, and of replays
+        spared.update({*folder.bundles(output)} - {f"{FAILURES}/{folder_name(id)}" for id in outstanding.rerun})
+    folder.clear(output, prepared.header["reports"], spared)
+    if resumed:
+        return Journal.resume(resumed, prepared.header)
+    return Journal.begin(output, prepared.header, outstanding or ())
 
 
 def _salvage(output: Path, error: JournalError) -> Summary:
     """The results that reached the disk."""
     if not (summary := journal.read(output)):
         raise error
-    summary.reason = f"the journal could not be written ({error.strerror}); mend that, and go on with --resume"
+    summary.reason = f"the journal could not be written ({error.strerror}); fix that, and go on with --resume"
     return summary
 
 
-def _supervisor(
-    prepared: Preparation, pool: WorkerPool, client: Any, note: Callable[[str], None]
-) -> "Supervisor | Cluster":
+def _supervisor(prepared: Preparation, pool: WorkerPool, client: Any) -> "Supervisor | Cluster":
     sweeps, options, registry = prepared.to_run, prepared.options, prepared.registry
     slots = {sweep.device: registry.slots(sweep.device) for sweep in sweeps}
     limits = Limits(options.jobs or (0 if client else usable_cores()), slots, options.retries, options.strict)
     assignment = make_assignment(registry, options.seed or 0, str(options.output), keep=options.keep)
+    assignment = assignment._replace(needed=frozenset(prepared.needed))
+    if prepared.outstanding:
+        assignment = assignment._replace(older_bundles=frozenset(folder.bundles(options.output)))
     if client:
         from orchestrator.api.cluster import on_cluster
 
-        return on_cluster(client, prepared, assignment, limits, note)
+        return on_cluster(client, prepared, assignment, limits)
     return Supervisor(sweeps, pool, assignment, limits)
 
 
@@ -105,29 +122,31 @@ class _Run:
 
     def __init__(self, prepared: Preparation, journal: Journal, console: Console, caught: list[signal.Signals]) -> None:
         self._prepared, self._journal, self._console, self._caught = prepared, journal, console, caught
-        self._active: set[str] = set()  # the devices that have run something
+        self._coverage = Coverage()
         self._failures = 0  # without those that it was resumed with
-
-    def note(self, text: str) -> None:
-        if len(self._prepared.notes) < _MAX_NOTES:
-            self._prepared.notes.append(text)
-            self._console.note(text)
 
     def execute(self, supervisor: "Supervisor | Cluster") -> str | None:
         """Gives why the run is incomplete, if it is."""
-        counts, total = self._journal.summary.counts, sum(self._prepared.sizes.values())
-        self._journal.flush()
+        summary, total = self._journal.summary, sum(self._prepared.sizes.values())
+        stamps = {file: stamp_of(file) for file in self._prepared.dependencies.files}
         for note in self._prepared.notes:
             self._console.note(note)
-        for position, result in self._prepared.resumed.positioned_cases() if self._prepared.resumed else ():
+        for position, result in summary.positioned_cases() if self._prepared.is_resumed else ():
             self._show(position, result)
         try:
             cause = self._follow(supervisor, total)
         except ConnectionError as error:
             cause = str(error)
-        if left := total - sum(counts.values()):
-            return str(strict(f"stopped by {cause}, with {left:,} of {total:,} cases not run"))
-        return idle_device(self._prepared.header, self._active)
+        for file, stamp in stamps.items():
+            if stamp_of(file) != stamp:
+                self._note(
+                    f"{os.path.relpath(file)} changed during the run, so some results may be of its old contents"
+                )
+        if left := total - sum(summary.counts.values()):
+            reasons = [f"stopped by {cause}, with {left:,} of {total:,} cases not run", *describe_faults(summary)]
+        else:
+            reasons = [*describe_faults(summary), *self._coverage.shortfalls(summary.header)]
+        return strict("; ".join(reasons)) or None
 
     def _follow(self, supervisor: "Supervisor | Cluster", total: int) -> str | None:
         """Gives what stopped it, if anything."""
@@ -136,6 +155,9 @@ class _Run:
             for lane in supervisor.lanes:
                 if lane.is_ready:
                     self._journal.add_device(lane.device, self._describe(lane))
+            for event in supervisor.events:
+                self._handle(event)
+            supervisor.events.clear()
             for sweep, case, outcome in finished:
                 assert isinstance(sweep, Sweep)
                 self._record(sweep, case, outcome)
@@ -157,30 +179,33 @@ class _Run:
         info = lane.info or self._journal.summary.devices.get(lane.device)
         return {**(info or {"description": "not available", "versions": {}}), "unavailable": lane.unavailable}
 
+    def _handle(self, event: Event) -> None:
+        if isinstance(event, FilesRead):
+            # Relative paths let the checkout move.
+            paths = (
+                path if is_installed(path) else os.path.relpath(path, self._prepared.home) for path in event.digests
+            )
+            self._journal.add_reads(strict(dict(zip(paths, event.digests.values(), strict=True))))
+        elif isinstance(event, Fault):
+            self._journal.add_fault(event._replace(message=strict(event.message)))
+        else:
+            self._note(event.text)
+
+    def _note(self, text: str) -> None:
+        if len(self._prepared.notes) < _MAX_NOTES:
+            self._prepared.notes.append(text)
+            self._console.note(text)
+
     def _record(self, sweep: Sweep, case: Case, outcome: Outcome) -> None:
         result: Any = {"id": case.id, "suite": case.suite, "name": case.name, "device": case.device}
         result["axes"] = strict(case.axes)
         result |= outcome
         if outcome["status"] in BAD_STATUSES:
-            result["rerun"] = strict(self._rerun_command(sweep, case))
+            result["rerun"] = rerun_command(sweep, case, self._prepared.selection, self._prepared.options)
             self._failures += 1
         self._journal.add(case.position, result)
         self._show(case.position, result)
 
     def _show(self, position: int, result: Result) -> None:
-        if result["status"] != "skipped":
-            self._active.add(result["device"])
+        self._coverage.add(result)
         self._console.add(position, result)
-
-    def _rerun_command(self, sweep: Sweep, case: Case) -> str:
-        selection, options = self._prepared.selection, self._prepared.options
-        words = ["orchestrator", "run", sweep.file, "--case", case.id]
-        words += ["-d", case.device] if selection.devices else []
-        for setting in selection.settings:
-            words += ["--set", setting] if setting.partition("=")[0].strip() in sweep.template.constants else []
-        words += selection.lab_options()
-        words += ["--seed", str(options.seed)] if options.seed else []
-        words += ["--baseline", str(options.baseline)] if options.baseline else []
-        if options.scheduler:
-            words += ["--scheduler", options.scheduler, *(f"--depends-on={path}" for path in options.depends_on)]
-        return shlex.join(words + ["--strict"] * options.strict)

@@ -106,7 +106,7 @@ def conformance(selection: Selection) -> list[Verdict]:
         cases = [case for sweep in sweeps if sweep.template.devices for case in _chosen(sweep, info)]
         return [_Question(check, cases[0]) for check in _OF_THE_DEVICE] + [_Question("results", x) for x in cases]
 
-    with contextlib.closing(WorkerPool()) as pool, tempfile.TemporaryDirectory() as scratch:
+    with WorkerPool() as pool, tempfile.TemporaryDirectory() as scratch:
         exam = _Exam(device, registry, pool, scratch)
         answers = list(exam.ask(at_first))
         if exam.unavailable is not None:

@@ -44,7 +44,7 @@ def diff(
     new: str | os.PathLike[str],
     *,
     threshold: float = 0.1,
-    fail_on: str | Iterable[str] = ("broken", "slower"),
+    fail_on: str | Iterable[str] = ("broken", "hidden", "slower"),
 ) -> Difference:
     """Compare two summaries, or results folders, as `orchestrator diff` does. Raises `Refused` for bad input."""
     gates = [fail_on] if isinstance(fail_on, str) else list(fail_on)
@@ -60,7 +60,9 @@ def diff(
     for result, case in after.cases():
         _compare(difference, result, earlier.pop(result["id"], None), case, threshold)
     gone = "removed" if after.outline["complete"] else "not-reached"
-    difference.changes[gone] = [Change(id, "status", case.verdict, None) for id, case in earlier.items()]
+    for id, case in earlier.items():
+        sort = "hidden" if gone == "removed" and case.status in BAD_STATUSES else gone
+        difference.changes[sort].append(Change(id, "status", case.verdict, None))
     for sort, sign in (("slower", -1), ("less-accurate", -1), ("faster", 1)):
         difference.changes[sort].sort(key=lambda change: sign * (change.ratio or 0))
     if not after.outline["complete"] or any(difference.changes[gate] for gate in gates):
@@ -97,6 +99,8 @@ def _change_of_status(old: _Case | None, new: _Case) -> str | None:
         return "broken"
     if old is None:
         return "added"
+    if new.status == "skipped" and old.status in BAD_STATUSES:
+        return "hidden"
     if new.status == "passed" and old.status in (*BAD_STATUSES, "xfailed"):
         return "fixed"
     return None if old.verdict == new.verdict else "changed"

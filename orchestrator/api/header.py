@@ -4,14 +4,17 @@ import importlib.metadata
 import os
 from typing import Any
 
+from orchestrator.api.environment import describe_environment
 from orchestrator.api.options import RunOptions
+from orchestrator.api.reports import written_reports
 from orchestrator.model.fingerprint import Fingerprint
 from orchestrator.model.result import strict
 from orchestrator.model.selection import Selection
+from orchestrator.plugin.registry import Registry
+from orchestrator.process.digests import digest_of
 from orchestrator.report.journal import FORMAT, Header, now
 from orchestrator.report.summary_json import SUMMARY
 from orchestrator.suite.dependencies import Dependencies
-from orchestrator.suite.digests import digest_of
 from orchestrator.suite.plan import Plan
 
 
@@ -25,11 +28,13 @@ def dependencies_of(plan: Plan, options: RunOptions) -> Dependencies:
         used = {registry.setup(device).plugin for device in plan.mentions.devices}
         for plugin in sorted(used & registry.devices.keys()):
             plan.mentions.add_companions(registry.devices[plugin])
-    return Dependencies(plan.mentions, [os.getcwd(), _home(plan)], options.output)
+    return Dependencies(plan.mentions, [os.getcwd(), home_of(plan)], options.output)
 
 
-def make_header(plan: Plan, selection: Selection, options: RunOptions, dependencies: Dependencies) -> Header:
-    home = _home(plan)
+def make_header(
+    plan: Plan, selection: Selection, options: RunOptions, dependencies: Dependencies, registry: Registry
+) -> Header:
+    home = home_of(plan)
     fingerprint = Fingerprint(
         release=release(),
         options=strict(_given(selection, options)),
@@ -44,17 +49,27 @@ def make_header(plan: Plan, selection: Selection, options: RunOptions, dependenc
         total=plan.total,
         required=required,
         fingerprint=fingerprint,
+        reports=written_reports(registry),
+        suites=strict(list(map(os.path.relpath, plan.suite_files))),
     )
+    if dependencies.is_complete:
+        header["environment"] = strict(describe_environment())
     if plan.shard:
         header["shard"] = str(plan.shard)
     if selection.only is not None:
         header["only"] = sorted(selection.only)
-    if baseline := options.baseline:
-        header["baseline"] = digest_of(str(baseline / SUMMARY if baseline.is_dir() else baseline))
+    if baseline := baseline_file(options):
+        header["baseline"] = digest_of(baseline)
     return header
 
 
-def _home(plan: Plan) -> str:
+def baseline_file(options: RunOptions) -> str | None:
+    if not (baseline := options.baseline):
+        return None
+    return str(baseline / SUMMARY if baseline.is_dir() else baseline)
+
+
+def home_of(plan: Plan) -> str:
     return os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in plan.suite_files])
 
 

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from orchestrator.api.reports import idle_device, reporting_refusal, write_reports
+from orchestrator.api.reports import Coverage, describe_faults, reporting_refusal, write_reports, written_reports
 from orchestrator.api.run import StrPath, texts
 from orchestrator.api.setup import load_registry
 from orchestrator.model.errors import Place, Problem, Refused, refusal
 from orchestrator.model.fingerprint import differences
 from orchestrator.model.result import strict
 from orchestrator.model.shard import Shard
-from orchestrator.report import folder, journal, junit
+from orchestrator.process.digests import CHANGING
+from orchestrator.report import folder, journal
 from orchestrator.report.console import Console, open_console
 from orchestrator.report.journal import JOURNAL, Header, Journal, Summary
 
@@ -33,13 +34,16 @@ def merge(
         with reporting_refusal(target):
             registry = load_registry(texts(plugins))
             header, found, gaps = _survey(given)
-        folder.clear(target, [JOURNAL, *registry.reporters], ())
+            header["reports"] = written_reports(registry)
+            folder.refuse_to_overwrite(target, [JOURNAL, *header["reports"]], header["reports"])
+        folder.clear(target, header["reports"])
         sizes = {name: count for name, (count, _) in header["fingerprint"]["sweeps"].items()}
         with Journal.begin(target, header) as merged, contextlib.closing(open_console(console, sizes)) as shown:
             merger = _Merger(merged, shown)
             gaps += filter(None, map(merger.add, found))
-            reason = strict("; ".join(_first(gaps))) or idle_device(header, merger.active)
-            summary = merged.end(reason, merger.longest)
+            gaps += _differing_code(merged.summary)
+            reasons = [*(_first(gaps) or merger.coverage.shortfalls(header)), *describe_faults(merged.summary)]
+            summary = merged.end(strict("; ".join(reasons)) or None, merger.longest)
         write_reports(summary, registry)
         shown.finish(summary)
     return summary
@@ -66,6 +70,9 @@ def _survey(folders: Sequence[Path]) -> tuple[Header, list[Path], list[str]]:
     gaps += [f"shard {shard} is missing" for shard in shards if shard not in found]
     whole = whole.copy()
     whole.pop("shard", None)
+    whole.pop("unsettled", None)
+    if any(header.get("environment") != whole.get("environment") for header in headers.values()):
+        whole.pop("environment", None)
     whole["started"] = min(header["started"] for header in headers.values())
     return whole, [found[shard] for shard in sorted(found)], gaps
 
@@ -80,6 +87,13 @@ def _foreign(first: Header, other: Header) -> Iterator[str]:
     yield from differences(first["fingerprint"], other["fingerprint"])
 
 
+def _differing_code(summary: Summary) -> list[str]:
+    """The fingerprint misses what code imports by a computed name. Installed libraries may differ between hosts."""
+    changed = (path for path, digest in summary.files_read.items() if digest == CHANGING)
+    own = (path for path in changed if path.endswith(".py") and not path.startswith("/"))
+    return [f"the shards ran different versions of {path}" for path in own]
+
+
 def _first(gaps: list[str]) -> list[str]:
     return gaps if len(gaps) <= _SHOWN else [*gaps[:_SHOWN], f"and {len(gaps) - _SHOWN:,} more"]
 
@@ -91,7 +105,7 @@ def _has_faults(info: dict[str, Any]) -> bool:
 class _Merger:
     def __init__(self, merged: Journal, console: Console) -> None:
         self._merged, self._console = merged, console
-        self.active: set[str] = set()  # the devices that have run something
+        self.coverage = Coverage()
         self.longest = 0.0
 
     def add(self, place: Path) -> str | None:
@@ -104,21 +118,23 @@ class _Merger:
             # One that was absent says nothing of itself, and faults in any shard's lab should show.
             if "kind" not in known or ("kind" in info and _has_faults(info) and not _has_faults(known)):
                 merged.add_device(name, info)
+        merged.add_reads(part.files_read)
+        for fault in part.faults:
+            merged.add_fault(fault)
         lacking = shard.mask(part.header["total"])
         for count, (position, result) in enumerate(part.positioned_cases()):
             if lacking[position]:
                 lacking[position] = 0
                 merged.add(position, result)
                 self._console.add(position, result)
-                if result["status"] != "skipped":
-                    self.active.add(result["device"])
+                self.coverage.add(result)
             if not count % 1000:
                 merged.flush()
                 self._console.tick(merged.summary.counts)
         folder.copy_case_folders(place, merged.summary.folder)
         self.longest = max(self.longest, part.duration)
-        if junit.tells_of_refusal(place / junit.JUNIT):
-            return f"the last run in {place} was refused, so its results are older"
+        if folder.is_stale(place):
+            return f"the last run in {place} was refused or never began, so its results are older"
         if 1 in lacking:
-            return f"shard {shard} has no result for {lacking.count(1):,} of its cases ({part.reason or 'lost lines'})"
-        return None
+            return f"shard {shard} has no result for {lacking.count(1):,} of its cases ({part.reason})"
+        return None if part.has_ended else f"shard {shard} has not ended, so its workers may yet have died"

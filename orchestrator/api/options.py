@@ -21,6 +21,7 @@ class RunOptions(NamedTuple):
     resume: bool = False
     scheduler: str | None = None
     depends_on: Sequence[str] = ()
+    assume_unchanged: bool = False
 
     def check(self) -> None:
         for name, least in (("jobs", 1), ("seed", 0), ("maxfail", 1), ("retries", 0)):
@@ -29,6 +30,8 @@ class RunOptions(NamedTuple):
                 raise refusal(Place(f"--{name}"), f"this must be a whole number from {least} up, not {value}")
         if self.scheduler is not None and not (isinstance(self.scheduler, str) and self.scheduler.strip()):
             raise refusal(Place("--scheduler"), "give the address of a Dask scheduler, such as tcp://lab:8786")
+        if self.assume_unchanged and not self.resume:
+            raise refusal(Place("--assume-unchanged"), "this has an effect only with --resume")
         for path in self.depends_on:
             if not os.path.exists(path):
                 raise refusal(Place("--depends-on"), f"there is no file or folder '{path}'")

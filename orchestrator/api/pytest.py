@@ -17,6 +17,7 @@ import pytest
 
 from orchestrator.api.inspect import plan
 from orchestrator.api.options import RunOptions
+from orchestrator.api.reports import report_misuse
 from orchestrator.api.run import run_selection
 from orchestrator.model.errors import Refused
 from orchestrator.model.result import BAD_STATUSES, Result
@@ -54,10 +55,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @contextlib.contextmanager
-def _refusals_as_misuse() -> Iterator[None]:
+def _refusals_as_misuse(output: Path) -> Iterator[None]:
     try:
         yield
     except Refused as refused:
+        report_misuse(output, str(refused))
         raise pytest.UsageError(clean(str(refused))) from None
 
 
@@ -103,7 +105,7 @@ class _Suites:
     def pytest_sessionstart(self) -> None:
         self._sweeps: dict[Path, list[Sweep]] = {}
         self._named: set[Path] = set()
-        with _refusals_as_misuse():
+        with _refusals_as_misuse(self._given.orchestrator_output):
             for sweep in plan(self._selection) if self._selection.paths else ():
                 self._sweeps.setdefault(Path(sweep.file).resolve(), []).append(sweep)
 
@@ -135,7 +137,7 @@ class _Suites:
         items, given = [item for item in session.items if isinstance(item, CaseItem)], self._given
         is_aborted = session.testsfailed and not given.continue_on_collection_errors
         if items and not (is_aborted or given.collectonly or given.setuponly):
-            with _refusals_as_misuse():
+            with _refusals_as_misuse(given.orchestrator_output):
                 summary = self._run_once({item.case_id for item in items})
             results = {result["id"]: result for result in summary["cases"]}
             for item in items:

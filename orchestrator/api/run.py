@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 import os
 from collections.abc import Iterable, Mapping
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from orchestrator.api.options import RunOptions
 from orchestrator.model.flow import flow
 from orchestrator.model.selection import Selection
+from orchestrator.report import folder
 from orchestrator.schedule.worker import WorkerPool
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def run(
     failed: bool = False,
     baseline: StrPath | None = None,
     resume: bool = False,
+    assume_unchanged: bool = False,
     shard: str | tuple[int, int] | None = None,
     scheduler: str | None = None,
     depends_on: StrPath | Iterable[StrPath] = (),
@@ -70,6 +71,7 @@ def run(
         failed=failed,
         baseline=None if baseline is None else Path(baseline),
         resume=resume,
+        assume_unchanged=assume_unchanged,
         scheduler=scheduler,
         depends_on=texts(depends_on),
     )
@@ -81,7 +83,8 @@ def texts(given: StrPath | Iterable[StrPath]) -> list[str]:
 
 
 def run_selection(selection: Selection, options: RunOptions, console: TextIO | None) -> Summary:
-    with contextlib.closing(WorkerPool()) as pool:
+    with WorkerPool() as pool, folder.claimed(options.output):
+        folder.withdraw_junit(options.output)
         from orchestrator.api.conduct import conduct  # only now, so that the first worker starts up meanwhile
 
         return conduct(selection, options, pool, console)

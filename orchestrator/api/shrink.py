@@ -52,7 +52,7 @@ def shrink(selection: Selection, seed: int, output: Path, on_progress: Callable[
     if (count := sum(sweep.count for sweep in sweeps)) != 1:
         raise refusal(Place("--case"), f"shrink needs exactly one case, but {count} are selected; give its whole id")
     (sweep,) = sweeps
-    with contextlib.closing(WorkerPool()) as pool, tempfile.TemporaryDirectory() as scratch:
+    with WorkerPool() as pool, tempfile.TemporaryDirectory() as scratch:
         search = _Search(sweep, pool, seed, scratch)
         ((case, first),) = search.outcomes([choice_of(next(sweep.cases()).axes)])
         if first["status"] not in BAD_STATUSES:

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from orchestrator.api.signals import STOP_SIGNALS
 from orchestrator.model.errors import Refused, suggest
-from orchestrator.process.system import BROKEN_PIPE, HANG_UP
+from orchestrator.process.system import BROKEN_PIPE, HANG_UP, reserve_standard_streams
 
 _ABOUT = "Run YAML test suites on accelerators."
 _EPILOG = """\
@@ -33,6 +33,10 @@ exit status:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    reserve_standard_streams()
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed when Python started
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if "_ARGCOMPLETE" in os.environ:  # the shell is asking
         _command("completion").answer(build_parsers(_command_names())[0])
     gc.set_threshold(100_000)  # imports and batches of cases make many objects, but no cycles

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=lambda text: filter(None, map(str.strip, text.split(","))),
         metavar="SORT,...",
-        help="the changes that give exit status 1 (default: broken,slower; also less-accurate, changed, removed)",
+        help="what gives exit status 1 (default: broken,hidden,slower; also less-accurate, changed, removed)",
     )
     parser.add_argument("--limit", type=int, default=20, metavar="N", help="rows of each sort (default: 20)")
 

@@ -17,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("how to run")
     group.add_argument("--failed", action="store_true", help="only the cases that failed in the last run in DIR")
     group.add_argument("--resume", action="store_true", help="keep the results in DIR, and run what they lack")
+    group.add_argument(
+        "--assume-unchanged", action="store_true", help="with --resume, also keep results that cannot be checked"
+    )
     group.add_argument("-j", "--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
     group.add_argument("--seed", type=int, metavar="N", help="for the input data (default: 0)")
     group.add_argument("--maxfail", type=int, metavar="N", help="stop after this many failures and errors")
@@ -41,7 +44,7 @@ def execute(parsed: argparse.Namespace) -> int:
 
 
 def after_misuse(arguments: Sequence[str]) -> None:
-    from orchestrator.api.conduct import report_misuse
+    from orchestrator.api.reports import report_misuse
 
     lenient = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
     _add_output(lenient)

@@ -5,16 +5,18 @@ import shutil
 from pathlib import Path
 
 from orchestrator.model.case import ARTIFACTS, CASE_FOLDER, FAILURES, REPLAY, Case
+from orchestrator.process.channel import Assignment
 
 MAX_FAILURES = 100
 MAX_FAILURE_BYTES = 256 << 20
 
 
 class Artifacts:
-    def __init__(self, results: Path, *, keep: bool, bundles: bool) -> None:
-        self._results = results
-        self.keep = keep
-        self._full = not bundles
+    def __init__(self, assignment: Assignment) -> None:
+        self._results, self._older = Path(assignment.output), assignment.older_bundles
+        self._needed = assignment.needed
+        self.keep = assignment.keep
+        self._full = not assignment.bundles
         self._sizes: dict[Path, int] = {}
         self._made: dict[str, None] = {}
 
@@ -34,6 +36,10 @@ class Artifacts:
         shutil.rmtree(self._results / relative, ignore_errors=True)
         self._made.pop(relative, None)
 
+    def is_replaying(self, case: Case) -> bool:
+        """Whether the run reads the bundle that this case would write."""
+        return f"{FAILURES}/{case.folder_name}" in self._needed
+
     def has_room_for_failure(self, size: int, *, new: bool = True) -> bool:
         """Whether that many more bytes fit, and if they are for a `new` bundle, one more of those."""
         if self._full or size > MAX_FAILURE_BYTES:
@@ -41,6 +47,7 @@ class Artifacts:
         failures = self._results / FAILURES
         # A bundle is measured once it is finished, which its suite file shows.
         bundles = [path for path in failures.glob("*") if CASE_FOLDER.fullmatch(path.name)]
+        bundles = [path for path in bundles if f"{FAILURES}/{path.name}" not in self._older]
         for bundle in bundles:
             if bundle not in self._sizes and (bundle / REPLAY).exists():
                 with contextlib.suppress(OSError):

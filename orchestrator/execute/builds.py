@@ -1,8 +1,10 @@
-"""Runs the commands behind `{build: ...}` paths, once for each command and contents."""
+"""Runs the commands behind `{build: ...}` paths. Nobody can tell what a command reads, so each run builds anew."""
 
+import contextlib
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,9 +15,13 @@ import xxhash
 from orchestrator.model.case import Build, Case, Command, FilePath
 from orchestrator.model.errors import SetupError
 from orchestrator.process.beacon import building
-from orchestrator.process.system import locked
+from orchestrator.process.capture import limit_log, take_log
+from orchestrator.process.digests import digest_of, stamp_of
+from orchestrator.process.scratch import cache_folder, run_folder
+from orchestrator.process.system import locked, scratch_file
 
-_MAX_MESSAGE = 4000
+_SHOWN = 2000  # characters from each end of a failed build's output
+_TICK = 0.02  # seconds
 _built: dict[Build, str | SetupError] = {}
 
 
@@ -32,7 +38,7 @@ def with_builds_done(value: Any) -> Any:
 
 
 def _path_in(wanted: Build) -> str:
-    target = build(wanted.command, wanted.sources, wanted.folder)
+    target = build(wanted.command, wanted.sources, wanted.folder, cache=wanted.cache)
     if not wanted.path:
         return target
     if not os.path.exists(path := os.path.normpath(os.path.join(target, wanted.path))):
@@ -40,9 +46,13 @@ def _path_in(wanted: Build) -> str:
     return FilePath(path)
 
 
-def build(command: Iterable[str], sources: Iterable[str] = (), folder: str = ".") -> str:
-    """The file that `command`, run in `folder`, writes to `{target}`. A failure is a `SetupError` with its output."""
-    wanted = Build(tuple(command), tuple(sources), os.path.abspath(folder))
+def build(command: Iterable[str], sources: Iterable[str] = (), folder: str = ".", *, cache: bool = False) -> str:
+    """The file that `command`, run in `folder`, writes to `{target}`. A failure is a `SetupError` with its output.
+
+    The command runs once in each run. With `cache`, the file is kept until the command, its program, a file that it
+    names or one of `sources` changes, so `sources` must list everything else that it reads.
+    """
+    wanted = Build(tuple(command), tuple(sources), os.path.abspath(folder), cache=cache)
     if wanted not in _built:
         with building():
             try:
@@ -54,38 +64,41 @@ def build(command: Iterable[str], sources: Iterable[str] = (), folder: str = "."
     return made
 
 
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "accel-orchestrator")
-    return Path(os.environ.get("ORCHESTRATOR_CACHE") or default).absolute()
+def _words(build: Build) -> list[str]:
+    return [word.replace("{python}", sys.executable) for word in build.command]
 
 
-def _fingerprint(build: Build) -> str:
-    total = xxhash.xxh3_128(repr(build).encode())
-    # Files that the command names count too, so that forgetting one in `from` cannot test a stale build.
-    named = (os.path.join(build.folder, word) for word in build.command)
-    for source in (*build.sources, *filter(os.path.isfile, named)):
-        with open(source, "rb") as stream:
-            while chunk := stream.read(1 << 20):
-                total.update(chunk)
-        total.update(b"\0")
-    return total.hexdigest()
+def _known_inputs(build: Build) -> list[str]:
+    words = _words(build)
+    named = (os.path.join(build.folder, word) for word in words)
+    return [
+        *map(os.path.realpath, filter(None, [shutil.which(words[0])])),
+        *build.sources,
+        *filter(os.path.isfile, named),
+    ]
 
 
 def _build(build: Build) -> Path:
-    entry = cache_folder() / "builds" / _fingerprint(build)
+    inputs = _known_inputs(build) if build.cache else []
+    stamps = list(map(stamp_of, inputs))
+    key = xxhash.xxh3_128_hexdigest(ascii([build, inputs, *map(digest_of, inputs)]).encode())
+    entry = (cache_folder() / "builds" if build.cache else run_folder()) / key
     entry.mkdir(parents=True, exist_ok=True)
     work, finished = entry / "work", entry / "finished"
     with locked(entry, wait=True):
-        if not (finished.exists() and _target_in(work)):
-            finished.unlink(missing_ok=True)
-            shutil.rmtree(work, ignore_errors=True)
-            work.mkdir()
-            _run(build, work / "target")
-        target = _target_in(work)
-        if not target:
+        if finished.exists() and (target := _target_in(work)):
+            return target
+        finished.unlink(missing_ok=True)
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        _run(build, work / "target")
+        if not (target := _target_in(work)):
             raise SetupError(f"the build wrote no {{target}}: {shlex.join(build.command)}")
-        finished.touch()
-    return target
+        if stamps == list(map(stamp_of, inputs)):
+            finished.touch()
+            return target
+    # An input was edited meanwhile, so the key may not describe what was built.
+    return _build(build._replace(cache=False))
 
 
 def _target_in(work: Path) -> Path | None:
@@ -95,13 +108,18 @@ def _target_in(work: Path) -> Path | None:
 
 
 def _run(build: Build, target: Path) -> None:
-    import subprocess  # most workers never build
-
-    command = [word.replace("{python}", sys.executable).replace("{target}", str(target)) for word in build.command]
-    try:
-        done = subprocess.run(command, cwd=build.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
-    except OSError as error:
-        raise SetupError(f"the build cannot start {command[0]}: {error.strerror}") from None
-    if done.returncode:
-        printed = done.stdout.decode(errors="replace")[:_MAX_MESSAGE]
-        raise SetupError(f"the build exited with status {done.returncode}: {shlex.join(build.command)}\n{printed}")
+    """The output goes to a file, since a server that the command leaves running would keep a pipe open."""
+    command = [word.replace("{target}", str(target)) for word in _words(build)]
+    with open(scratch_file(), "rb") as log:
+        try:
+            process = subprocess.Popen(command, cwd=build.folder, stdout=log, stderr=log)
+        except OSError as error:
+            raise SetupError(f"the build cannot start {command[0]}: {error.strerror}") from None
+        while process.returncode is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_TICK)
+            limit_log(log.fileno())
+        printed = take_log(log.fileno())
+    if process.returncode:
+        printed = printed if len(printed) <= 2 * _SHOWN else f"{printed[:_SHOWN]}\n[...]\n{printed[-_SHOWN:]}"
+        raise SetupError(f"the build exited with status {process.returncode}: {shlex.join(build.command)}\n{printed}")

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from orchestrator.execute.artifacts import MAX_FAILURE_BYTES
 from orchestrator.execute.inputs import fresh_values
 from orchestrator.execute.launcher import Launcher
 from orchestrator.execute.luggage import Luggage, Needs
 from orchestrator.execute.references import Reference
 from orchestrator.execute.workbench import Workbench
-from orchestrator.model.case import FAILURES, REPLAY, Case
+from orchestrator.model.case import FAILURES, REPLAY, REPLAY_HEADING, Case
 from orchestrator.model.flow import flow
 from orchestrator.model.folders import LAB_FILE
 from orchestrator.tensors.dtypes import Array, is_numpys_own
@@ -30,10 +31,15 @@ def save_bundle(
     """`reference` is None if it is the operator's or has not been made. `actual` is empty if there was no output."""
     inputs = sum(buffer.memory.nbytes for buffer in launcher.buffers.inputs.values())
     outputs = sum(array.nbytes + 8 * array.size for array in actual.values())
-    if case.xfail or not bench.artifacts.has_room_for_failure(inputs + outputs):
+    if case.xfail or bench.artifacts.is_replaying(case) or not bench.artifacts.has_room_for_failure(0):
+        return
+    if not bench.artifacts.has_room_for_failure(size := inputs + outputs):
+        limit = f"a run keeps {MAX_FAILURE_BYTES >> 20} MiB of bundles"
+        print(f"orchestrator: no failure bundle: it would take {size >> 20} MiB, and {limit}", file=sys.stderr)
         return
     # Whatever goes wrong here, such as a full disk, must not change the verdict.
     try:
+        bench.restore_working_folder()
         _Bundle(case, launcher, bench).write(reference, actual, set_number)
     except Exception as error:
         print(f"orchestrator: the failure bundle could not be written: {error}", file=sys.stderr)
@@ -76,7 +82,7 @@ class _Bundle:
         if self._lab:
             (self._folder / LAB_FILE).write_text(f"devices: {flow(self._lab)}\n", "utf-8")
         text = [
-            f"# Replays {case.id}. Run it with: orchestrator run THIS_FOLDER",
+            REPLAY_HEADING.format(case.id),
             *("# " + "".join(letter if letter.isprintable() else "?" for letter in note) for note in notes),
             f"suite: {flow(f'{case.suite}-replay-{case.folder_name[-8:]}')}",
             f"devices: {flow([device])}",
@@ -119,7 +125,9 @@ class _Bundle:
         """A key's files travel together or not at all, since half of them would not replay even here."""
         taken, notes, size = [], [], 0
         for key, value in replay.items():
-            needs = Needs(value, str(self._folder.parent), self._launcher.kernel.companions() if key == "run" else ())
+            needs = Needs(
+                value, str(self._folder.parents[1]), self._launcher.kernel.companions() if key == "run" else ()
+            )
             if not needs.files:
                 taken.append(needs)
             elif self._bench.artifacts.has_room_for_failure(size + needs.size, new=False):

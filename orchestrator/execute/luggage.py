@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from orchestrator.execute.builds import cache_folder
 from orchestrator.model.case import Call, Command, FilePath
 from orchestrator.model.folders import walk
 from orchestrator.plugin.python_files import PythonFiles
 from orchestrator.plugin.sources import Source
+from orchestrator.process.scratch import cache_folder
 
 # The underscore keeps a suite among the files from being run with the bundle.
 _FILES, _BUILT = "_files", "_built"
@@ -32,7 +32,7 @@ module = import_user_module({module})
 
 
 class Needs:
-    """What one value of a case reads. Nothing in `skipped`, where the bundles lie, is taken along with a folder."""
+    """What one value of a case reads. What the run writes in its folder `skipped` is never taken along."""
 
     def __init__(self, value: Any, skipped: str, companions: Iterable[Path] = ()) -> None:
         self.files: dict[str, str] = {}  # each one's normal path, and a path that opens it

@@ -1,9 +1,9 @@
 """What a worker keeps from one case to the next."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,9 +49,10 @@ class Workbench:
         self.registry.named = assignment.named
         self.beacon = beacon
         self.seed = assignment.seed
-        self.artifacts = Artifacts(Path(assignment.output), keep=assignment.keep, bundles=assignment.bundles)
+        self.artifacts = Artifacts(assignment)
         self.memory = MemoryDemand(lambda size: ask(Reply.NEEDS_MEMORY, size))
         self.natures: dict[str, Nature] = {}
+        self._working_folder = os.getcwd()
         self._own, self._ask = assignment.device, ask
         self._devices: dict[str, tuple[OpenDevice, dict[str, Any]]] = {}
         self.operator = functools.cache(self._load_operator)
@@ -98,6 +99,10 @@ class Workbench:
         """Close a device that was opened for a reference, unless any number of workers may hold it."""
         if name in self._devices and self.registry.slots(name) is not None:
             self._devices.pop(name)[0].close()
+
+    def restore_working_folder(self) -> None:
+        """A kernel may have left it."""
+        os.chdir(self._working_folder)
 
     def enter(self, phase: Phase) -> None:
         """Also undoes what the code before did to the handling of floats."""

@@ -4,16 +4,19 @@ import contextlib
 import gc
 import itertools
 import os
-import sys
 import time
 from typing import IO, Any
 
 from orchestrator.execute.faults import describe_exception
+from orchestrator.execute.leaks import LeakWatch, ran_out
+from orchestrator.execute.reads import ReadTracker
 from orchestrator.execute.runner import run_case
 from orchestrator.execute.workbench import Workbench
 from orchestrator.model.case import Case
 from orchestrator.model.errors import NeedsFreshWorker
+from orchestrator.model.events import FilesRead, Note
 from orchestrator.model.result import BAD_STATUSES, error, strict
+from orchestrator.plugin.imports import distrust_old_bytecode, reserve_loaded_libraries
 from orchestrator.process import system
 from orchestrator.process.beacon import Beacon, Phase
 from orchestrator.process.capture import take_log
@@ -25,8 +28,7 @@ _PATIENCE = 0.002  # seconds between looks at the beacon
 def main(inbox: int, outbox: int, beacon: int, log: int) -> None:
     system.enable_tracebacks()
     os.set_inheritable(outbox, False)
-    # Cached bytecode is matched by size and whole seconds, so a quick edit of a kernel could go unseen.
-    sys.dont_write_bytecode = True
+    distrust_old_bytecode()
     gc.freeze()
     gc.enable()
     with contextlib.suppress(BrokenPipeError), open(inbox, "rb") as requests:
@@ -49,6 +51,7 @@ def _serve(requests: IO[bytes], outbox: int, beacon: Beacon, log: int) -> None:
     Beacon.own = beacon
     system.after_fork(beacon.detach)
     own_process = os.getpid()
+    reads, leaks = ReadTracker(beacon), LeakWatch()
     messages = read_frames(requests)
     for assignment in messages:
         try:
@@ -56,6 +59,8 @@ def _serve(requests: IO[bytes], outbox: int, beacon: Beacon, log: int) -> None:
             _, info = bench.open(assignment.device)
         except BaseException as exception:
             return send(Reply.UNAVAILABLE, strict(describe_exception(exception)))
+        reads.trust_device()
+        reserve_loaded_libraries()
         send(Reply.OPENED, (info, bench.natures[assignment.device]))
         take_log(log)
         with contextlib.closing(bench):
@@ -74,6 +79,15 @@ def _serve(requests: IO[bytes], outbox: int, beacon: Beacon, log: int) -> None:
                     )
                 if os.getpid() != own_process:
                     os._exit(0)  # a kernel forked, and its child came back here
+                bench.restore_working_folder()
+                if count and ran_out(outcome):
+                    send(Reply.EVENT, Note(f"a worker was replaced, since {case.id} ran out of a resource in it"))
+                    return send(Reply.RETIRING, None)
+                if reads.untracked:
+                    outcome["untracked"] = reads.untracked
+                elif reads.pending:
+                    with beacon.off_the_clock(Phase.WAIT):
+                        send(Reply.EVENT, FilesRead(reads.take_digests()))
                 # After these, the process's memory or its device cannot be trusted.
                 is_spent = outcome["status"] in BAD_STATUSES and (
                     outcome["kind"] in ("out-of-bounds", "device") or bench.has_lost_device()
@@ -84,4 +98,7 @@ def _serve(requests: IO[bytes], outbox: int, beacon: Beacon, log: int) -> None:
                 if is_spent:
                     return send(Reply.RETIRING, outcome)
                 send(Reply.DONE, outcome)
+                if resource := leaks.leaked():
+                    send(Reply.EVENT, Note(f"a worker was replaced during {case.sweep}, since it leaked {resource}"))
+                    return send(Reply.RETIRING, None)
     return None

@@ -12,6 +12,8 @@ from orchestrator.model.errors import Problem
 # In the results folder, these two hold a folder for each case that has files.
 FAILURES, ARTIFACTS = "failures", "artifacts"
 REPLAY = "replay.yaml"  # the suite in a failure's folder
+REPLAY_HEADING = "# Replays {}. Run it with: orchestrator run THIS_FOLDER"  # with the case's id
+MAX_CRASH_BUNDLES = 10  # each costs a worker of its own
 CASE_FOLDER = re.compile(r"[\w.=,@-]*-[0-9a-f]{16}")
 
 
@@ -36,6 +38,7 @@ class Build(NamedTuple):
     sources: tuple[str, ...]
     folder: str
     path: str = ""  # within the target, if that is a folder
+    cache: bool = False
 
 
 class Command(NamedTuple):
@@ -107,6 +110,10 @@ class Case(NamedTuple):
         return f"{self.stem}@{self.device}"
 
     @property
+    def sweep(self) -> str:
+        return f"{self.suite}/{self.name}@{self.device}"
+
+    @property
     def raises(self) -> str | None:
         """The pattern of the exception that the kernel must raise."""
         return self.reference.get("raises") if isinstance(self.reference, dict) else None
@@ -128,4 +135,5 @@ class Case(NamedTuple):
 def folder_name(id: str) -> str:
     """A safe file name that no other case has, matching `CASE_FOLDER`."""
     readable = re.sub(r"[^\w.=,@-]+", "_", id, flags=re.ASCII)[:100]
+    readable = readable.lstrip("_.-")  # these would hide a bundle from a run of its folder, or look like an option
     return f"{readable}-{xxhash.xxh3_64_hexdigest(id.encode())}"

@@ -1,19 +1,33 @@
-"""Walks the user's folders, leaving out what is not their work."""
+"""Tells the user's own files from those of libraries and of runs."""
 
 import os
 from collections.abc import Iterator
 
-JOURNAL = "journal.jsonl"
+from orchestrator.model.case import ARTIFACTS, FAILURES
+
+JOURNAL, JUNIT = "journal.jsonl", "junit.xml"
 LAB_FILE = "orchestrator.yaml"
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+_RESULTS = (JOURNAL, JUNIT, ARTIFACTS, FAILURES, "summary.json", "summary.md", "report.html")
 
 
-def walk(top: str, skipped: str = "") -> Iterator[tuple[str, list[str], list[str]]]:
-    """`os.walk` in sorted order, without hidden entries, bytecode, `skipped`, and the results folders below `top`."""
-    for folder, inner, files in os.walk(top):
-        if JOURNAL in files and folder != top:
-            inner.clear()
-            continue
+def is_installed(path: str) -> bool:
+    """Whether an absolute path lies in the standard library, or where packages are installed."""
+    path += "/"
+    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_STANDARD_LIBRARY)
+
+
+def walk(top: str, results: str = "") -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk` in sorted order and through links, without hidden entries, bytecode, and what runs have written.
+
+    `results` is a results folder that may have no journal yet.
+    """
+    above: dict[str, set[str]] = {top: set()}  # for each folder, the real paths of those that lead to it
+    for folder, inner, files in os.walk(top, followlinks=True):
+        left_out = ("__pycache__", *(_RESULTS if JOURNAL in files or folder == results else ()))
         for names in (inner, files):
-            kept = (name for name in names if not name.startswith(".") and name != "__pycache__")
-            names[:] = sorted(name for name in kept if os.path.join(folder, name) != skipped)
+            names[:] = sorted(name for name in names if not name.startswith(".") and name not in left_out)
+        way = above.pop(folder) | {os.path.realpath(folder)}
+        inner[:] = [name for name in inner if os.path.realpath(os.path.join(folder, name)) not in way]
+        above |= {os.path.join(folder, name): way for name in inner}
         yield folder, inner, files

@@ -38,6 +38,7 @@ class Outcome(TypedDict):
     log: NotRequired[str]
     artifacts: NotRequired[list[str]]
     rerun: NotRequired[str]
+    untracked: NotRequired[str]
 
 
 class Result(Outcome):
@@ -48,6 +49,7 @@ class Result(Outcome):
     name: str
     device: str
     axes: dict[str, Any]
+    seed: NotRequired[int]  # of a failure that was kept from an earlier run
 
 
 class Finding(TypedDict):

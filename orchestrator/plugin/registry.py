@@ -11,7 +11,7 @@ import pluggy
 from orchestrator.model.errors import Place, refusal, suggest
 from orchestrator.model.lab import DeviceSetup
 from orchestrator.plugin import hooks
-from orchestrator.plugin.imports import import_user_module
+from orchestrator.plugin.imports import import_plugin
 from orchestrator.plugin.specs import DeviceSpec, FillSpec, FormatSpec, MetricSpec, OperatorSpec, ReporterSpec, Spec
 
 
@@ -55,7 +55,7 @@ class Registry:
         self.files = tuple(dict.fromkeys(files))
         for file in self.files:
             module = str(Path(file).absolute()) if file.endswith(".py") else file
-            if cause := self._try(partial(import_user_module, module)):
+            if cause := self._try(partial(import_plugin, module)):
                 raise refusal(Place(file), f"this plugin failed to load: {cause}")
 
     def setup(self, device: str) -> DeviceSetup:

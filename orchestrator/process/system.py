@@ -3,7 +3,9 @@
 import contextlib
 import faulthandler
 import fcntl
+import functools
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -14,6 +16,26 @@ from pathlib import Path
 # Set in each worker and inherited by all that it starts, so that strays can be found.
 WORKER_MARK = "ORCHESTRATOR_WORKER"
 HANG_UP, BROKEN_PIPE = signal.SIGHUP, signal.SIGPIPE
+
+
+def reserve_standard_streams() -> None:
+    """Point the closed ones at the null device, or a pipe that got such a number would be taken for one."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+
+
+def scratch_file() -> int:
+    """A file without a name. It appends, so that several writers never overwrite each other, and any may truncate."""
+    if hasattr(os, "memfd_create"):  # which a full disk cannot harm
+        descriptor = os.memfd_create("orchestrator")
+    else:
+        import tempfile
+
+        descriptor, path = tempfile.mkstemp(prefix="orchestrator-")
+        os.unlink(path)
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
+    return descriptor
 
 
 def pipe() -> tuple[int, int]:
@@ -112,6 +134,11 @@ def locked(folder: Path, *, wait: bool) -> Iterator[None]:
         os.close(descriptor)
 
 
+def hold_shared(folder: Path) -> None:
+    """Keep `locked` from taking a folder for as long as this process lives."""
+    fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
+
+
 def lock_folder() -> Path:
     """One that all users of a host share, whatever their `TMPDIR` is."""
     return Path(os.environ.get("ORCHESTRATOR_LOCKS") or "/tmp").absolute()
@@ -147,9 +174,26 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+@functools.cache
 def usable_memory() -> int:
     """The machine's memory in bytes, or its container's if that is less."""
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     with contextlib.suppress(OSError, ValueError):
         total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return total
+
+
+def resource_usage() -> dict[str, tuple[int, int]]:
+    """How much this process uses of each resource that can leak, and how much it may use."""
+    usage = {}
+    with contextlib.suppress(OSError), open("/proc/self/statm", "rb") as figures:
+        mapped, resident, *_, data, _ = (int(pages) * resource.getpagesize() for pages in figures.read().split())
+        usage["memory"] = resident, max(usable_memory() // usable_cores(), 4 << 30)
+        for name, used, kind in (
+            ("address space", mapped, resource.RLIMIT_AS),
+            ("data memory", data, resource.RLIMIT_DATA),
+            ("file descriptors", figures.fileno(), resource.RLIMIT_NOFILE),  # a new file gets the lowest free number
+        ):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                usage[name] = used, limit
+    return usage

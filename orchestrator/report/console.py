@@ -11,7 +11,7 @@ from orchestrator.model.case import FAILURES, folder_name
 from orchestrator.model.result import BAD_STATUSES, Finding, Result
 from orchestrator.report.digest import Digest, Group, describe_counts, sweep_of
 from orchestrator.report.journal import Summary
-from orchestrator.report.text import clean
+from orchestrator.report.text import clean, one_line
 
 _HEARTBEAT = 30  # seconds between the lines that show a CI job to be alive
 _MESSAGE_LINES, _LOG_LINES, _LINE_LENGTH = 30, 15, 400
@@ -31,7 +31,7 @@ class Console:
             print(clean(text), file=self._stream, flush=True)
 
     def note(self, text: str) -> None:
-        self._print(f"note {text}", "yellow")
+        self._print(f"note {one_line(text)}", "yellow")
 
     def add(self, position: int, result: Result) -> None:
         sweep = sweep_of(result)
@@ -57,16 +57,18 @@ class Console:
         for groups, style in ((digest.skips, "yellow"), (digest.warnings, "yellow"), (digest.failures, "bold red")):
             for group in groups.in_order():
                 count = f" ({group.count:,} cases like this)" if group.count > 1 else ""
-                self._print(f"\n{group.label}: {group.first['id']}{count}", style)
-                for line in _failure_lines(group, summary.folder) if groups is digest.failures else [group.message]:
+                self._print(f"\n{group.label}: {group.worst['id']}{count}", style)
+                for line in (
+                    _failure_lines(group, summary.folder) if groups is digest.failures else [f"| {group.message}"]
+                ):
                     self._print(f"  {line}".rstrip())
             if groups.left_out:
                 self._print(f"\n... and {groups.left_out:,} more of other sorts, which summary.json lists", style)
         for finding in summary.shared:
             self._print(_describe_shared(finding), "bold")
-        ending = {0: "", 5: "; nothing ran"}.get(
-            summary.exit_status, f"; incomplete: {summary.reason}" if summary.reason else ""
-        )
+        ending = "; nothing ran" if summary.exit_status == 5 else ""
+        if summary.reason:
+            ending = "; incomplete: " + "\n  | ".join(clean(summary.reason).split("\n"))
         style = {0: "bold green", 5: "bold yellow"}.get(summary.exit_status, "bold red")
         shard = f"shard {summary.shard}: " if summary.shard else ""
         self._print(f"\n{shard}{describe_counts(summary.counts)} in {summary.duration:.1f} s{ending}", style)
@@ -74,7 +76,7 @@ class Console:
 
 
 def _failure_lines(group: Group, results: Path) -> Iterator[str]:
-    result = group.first
+    result = group.worst
     # The bar keeps CI from reading a line that a kernel wrote as a command.
     yield from (f"| {line}" for line in _abridged(result["message"], _MESSAGE_LINES))
     if log := result.get("log", "").strip():

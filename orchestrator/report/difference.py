@@ -13,6 +13,7 @@ from orchestrator.report.text import code_span, markdown_table, one_line
 # Each sort of change, with its heading.
 SORTS = {
     "broken": "New failures",
+    "hidden": "Failures that no longer run",
     "slower": "Slower",
     "less-accurate": "Errors that have grown",
     "changed": "Other changes of status",

@@ -1,6 +1,7 @@
 """What the console keeps of a run, in bounded memory: figures for each sweep, and like failures as one group."""
 
 import bisect
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -18,36 +19,47 @@ _NUMBERS = re.compile(r"\[[^\]]*\]|\d[\w.,+-]*")
 class Group:
     label: str
     message: str
-    first: Result  # the earliest in suite order
-    position: int
+    worst: Result  # of equally bad ones, the earliest in suite order
+    rank: tuple[float, ...]  # of that one; a lower rank is worse
     count: int = 0
     others: list[str] = field(default_factory=list)
 
 
 class Groups:
-    """Results whose messages differ only in their numbers."""
+    """Results whose messages differ only in their numbers. If there are too many groups, the worst are kept."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[str, ...], Group] = {}
         self.left_out = 0
 
     def add(self, sweep: str, label: str, message: str, position: int, result: Result) -> None:
-        key = sweep, label, _NUMBERS.sub("", message)
+        key, rank = (sweep, label, _NUMBERS.sub("", message)), (*(-each for each in severity(result)), position)
         group = self._groups.get(key)
         if group is None:
-            if len(self._groups) == MAX_GROUPS:
-                self.left_out += 1
-                return
-            group = self._groups[key] = Group(label, message, result, position)
-        else:
-            if position < group.position:
-                group.message, group.position, group.first, result = message, position, result, group.first
-            if len(group.others) < _EXAMPLES:
-                group.others.append(result["id"])
+            self._groups[key] = Group(label, message, result, rank, count=1)
+            if len(self._groups) > MAX_GROUPS:
+                self.left_out += self._groups.pop(max(self._groups, key=lambda key: self._groups[key].rank)).count
+            return
+        if rank < group.rank:
+            group.message, group.rank, group.worst, result = message, rank, result, group.worst
+        if len(group.others) < _EXAMPLES:
+            group.others.append(result["id"])
         group.count += 1
 
     def in_order(self) -> list[Group]:
-        return sorted(self._groups.values(), key=lambda group: group.position)
+        return sorted(self._groups.values(), key=lambda group: group.rank)
+
+
+def severity(result: Result) -> tuple[float, float]:
+    """How many times its limit a failure misses by, and then its largest error. A failure with no limit is infinite."""
+    if result["status"] not in BAD_STATUSES:
+        return 0, 0
+    if result["kind"] == "regression" and "baseline" in result:
+        return float(result["baseline"]["ratio"]), 0
+    wrong = [output for output in result.get("outputs", {}).values() if output["mismatches"]]
+    shares = (float(output.get("share", 0)) for output in wrong)
+    errors = (float(output["max_abs"]) for output in wrong)
+    return max((x if x > 1 else math.inf for x in shares), default=math.inf), max(errors, default=math.inf)
 
 
 @dataclass

@@ -1,15 +1,26 @@
-"""The results folder. A run touches only its own files there."""
+"""The results folder. A run removes or replaces only what a run has recorded as its own, and nothing that it reads."""
 
 import contextlib
+import itertools
+import os
+import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from orchestrator.model.case import ARTIFACTS, CASE_FOLDER, FAILURES
-from orchestrator.model.errors import Place, refusal
+from orchestrator.model.case import ARTIFACTS, CASE_FOLDER, FAILURES, REPLAY, REPLAY_HEADING, folder_name
+from orchestrator.model.errors import Place, Problem, Refused, refusal
+from orchestrator.model.folders import JOURNAL, JUNIT
+from orchestrator.process.digests import digest_of
 from orchestrator.process.system import locked
-from orchestrator.report import junit
+from orchestrator.report.files import publish
+
+# `journal` and `junit` are imported where they are used: a run must get to `withdraw_junit` as soon as it can.
+
+_JUNIT_START = b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="accel-orchestrator"'
+_JOURNAL_LINE = re.compile(rb'\{"format":\d+,"seed":|\{"position":\d+,"case":|\{"end":\{"complete":')
+_NOT_OURS = "no run has recorded this file as its own, so it is not replaced; move it, or choose another folder with -o"
 
 
 @contextlib.contextmanager
@@ -24,52 +35,137 @@ def claimed(folder: Path) -> Iterator[None]:
             ) from None
         except OSError as error:
             raise refusal(Place(str(folder)), f"this cannot be the results folder: {error.strerror}") from None
+        if not os.access(folder, os.W_OK):
+            raise refusal(Place(str(folder)), "this cannot be the results folder: it is read-only")
         yield
 
 
-def clear(folder: Path, files: Iterable[str], suites: Iterable[str], spared: Iterable[str] = ()) -> None:
-    """Remove these files and the cases' folders. From here on, `junit.xml` says that the run has not ended."""
-    report_error(folder, "incomplete", "the run started, and was killed or is still going")
-    for name in set(files) - {junit.JUNIT}:
-        (folder / name).unlink(missing_ok=True)
-    # A run that replays a bundle in this folder needs it, and the next replay needs the others.
-    replays = any(Path(suite).resolve().is_relative_to((folder / FAILURES).resolve()) for suite in suites)
-    ours = _case_folders(folder, [ARTIFACTS] if replays else [ARTIFACTS, FAILURES])
-    unwanted = {entry.name for entry in ours}.difference(spared) if ours else set()
-    for entry in ours:
-        if entry.name in unwanted:
-            shutil.rmtree(entry)
-    for parent in {entry.parent for entry in ours}:
-        if not any(parent.iterdir()):
-            parent.rmdir()
-
-
-def copy_case_folders(source: Path, target: Path) -> None:
-    for entry in _case_folders(source, [ARTIFACTS, FAILURES]):
-        shutil.copytree(entry, target / entry.relative_to(source), symlinks=True, dirs_exist_ok=True)
-
-
-def _case_folders(folder: Path, parents: Iterable[str]) -> list[Path]:
-    entries = (entry for parent in parents for entry in (folder / parent).glob("*"))
-    return [entry for entry in entries if CASE_FOLDER.fullmatch(entry.name) and entry.is_dir()]
+def withdraw_junit(folder: Path) -> None:
+    """Remove the last run's JUnit files, so that CI cannot take them for those of this one."""
+    if os.path.lexists(first := folder / JUNIT) and not (_begins_with(first, _JUNIT_START) or _has_journal(folder)):
+        raise refusal(Place(str(first)), _NOT_OURS)
+    first.unlink(missing_ok=True)
+    for part in folder.glob("junit.part[0-9]*.xml"):
+        if _begins_with(part, _JUNIT_START):
+            part.unlink()
 
 
 def report_error(folder: Path, kind: str, message: str) -> None:
-    junit.remove(folder)  # first, so that not even a full disk leaves a green one
-    publish(folder / junit.JUNIT, partial(junit.write_error, kind, message))
+    from orchestrator.report import junit
+
+    withdraw_junit(folder)  # first, so that not even a full disk leaves a green one
+    publish(folder / JUNIT, partial(junit.write_error, kind, message))
+
+
+def is_stale(folder: Path) -> bool:
+    """Whether the last run here never began. Such a run replaces only `junit.xml`."""
+    with contextlib.suppress(OSError), (folder / JUNIT).open("rb") as report:
+        return bool(re.search(rb'<error type="(refused|not-started)"', report.read(1024)))
+    return False
 
 
 def refuse_if_stale(folder: Path, named: Path) -> None:
-    """A refused run replaces only `junit.xml`. `named` is the folder, or the file in it, that the user gave."""
-    if junit.tells_of_refusal(folder / junit.JUNIT):
-        raise refusal(Place(str(named)), "the last run here was refused, so these results are of an older one")
+    """`named` is the folder, or the file in it, that the user gave."""
+    if is_stale(folder):
+        cause = "the last run here was refused or never began, so these results are of an older one"
+        raise refusal(Place(str(named)), cause)
 
 
-def publish(path: Path, write: Callable[[Path], object]) -> None:
-    """Readers see the old file or the whole new one."""
-    draft = path.with_name(f".unfinished.{path.name}")
-    try:
-        write(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _begins_with(path: Path, start: bytes) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(len(start)) == start
+    return False
+
+
+def _has_journal(folder: Path) -> bool:
+    """Whether a run has written the journal here, however damaged it is by now."""
+    with contextlib.suppress(OSError), (folder / JOURNAL).open("rb") as file:
+        lines = list(itertools.islice(iter(partial(file.readline, 1 << 20), b""), 20))
+        return b'{"format":1,"seed":'.startswith(b"".join(lines)) or any(map(_JOURNAL_LINE.match, lines))
+    return False
+
+
+def _own_files(folder: Path, reports: Collection[str]) -> set[str]:
+    """The files that the last run wrote. If its journal does not say, they are taken to be these `reports`."""
+    from orchestrator.report import journal
+
+    if not _has_journal(folder):
+        return {JUNIT}
+    with contextlib.suppress(Refused):
+        if header := journal.read_header(folder):
+            reports = header.get("reports", reports)
+    names = {JOURNAL, JUNIT, *reports}
+    if any(entry.is_file() and entry.name not in names for entry in folder.iterdir()):
+        # An exported table that was edited since is the user's.
+        names.update(name for name, digest in journal.exports(folder) if digest == digest_of(str(folder / name)))
+    return {name for name in names if os.path.basename(name) == name}
+
+
+def paths_within(folder: Path, files: Iterable[str]) -> set[str]:
+    """Those `files` that lie in `folder`, and the folders that lead to them, by their paths from there."""
+    top, found = os.path.join(os.path.realpath(folder), ""), set[str]()
+    for file in map(os.path.realpath, files):
+        if file.startswith(top):
+            found.update(itertools.accumulate(file.removeprefix(top).split("/"), os.path.join))
+    return found
+
+
+def refuse_if_needed(folder: Path, paths: Iterable[str]) -> None:
+    cause = "this run reads this, and would also replace it; use a copy, or choose another folder with -o"
+    if problems := [Problem(Place(str(folder / path)), cause) for path in sorted(paths)]:
+        raise Refused(*problems)
+
+
+def refuse_to_overwrite(folder: Path, names: Iterable[str], reports: Collection[str]) -> None:
+    """Refuse if one of these files exists and is not a run's. `reports` are those that a run writes by default."""
+    names = [name for name in names if os.path.lexists(folder / name)]
+    own = _own_files(folder, reports)
+    if problems := [Problem(Place(str(folder / name)), _NOT_OURS) for name in names if name not in own]:
+        raise Refused(*problems)
+
+
+def clear(folder: Path, reports: Collection[str], spared: Container[str] = ()) -> None:
+    """Remove what the last run wrote, but for its journal and the `spared` paths. `junit.xml` then holds an error."""
+    report_error(folder, "incomplete", "the run started, and was killed or is still going")
+    for name in _own_files(folder, reports) - {JOURNAL, JUNIT}:
+        if name not in spared:
+            (folder / name).unlink(missing_ok=True)
+    ours = _case_folders(folder)
+    for path in ours:
+        if path not in spared:
+            shutil.rmtree(folder / path)
+    for parent in set(map(os.path.dirname, ours)):
+        with contextlib.suppress(OSError):  # it is not empty
+            (folder / parent).rmdir()
+
+
+def bundles(folder: Path) -> list[str]:
+    """The finished failure bundles, by their paths from `folder`. Each names its case, whose hash ends its name."""
+    found = []
+    for replay in (folder / FAILURES).glob(f"*/{REPLAY}"):
+        with contextlib.suppress(OSError), replay.open(encoding="utf-8", errors="replace") as text:
+            heading = re.match(REPLAY_HEADING.format("(.*)"), text.read(1 << 16), re.DOTALL)
+            if heading and replay.parent.name[-17:] == folder_name(heading[1])[-17:] and not replay.parent.is_symlink():
+                found.append(f"{FAILURES}/{replay.parent.name}")
+    return found
+
+
+def _case_folders(folder: Path) -> set[str]:
+    """The bundles, and the folders of the cases in the journal."""
+    from orchestrator.report import journal
+
+    ours = set(bundles(folder))
+    entries = (entry for parent in (ARTIFACTS, FAILURES) for entry in (folder / parent).glob("*"))
+    candidates = (x for x in entries if CASE_FOLDER.fullmatch(x.name) and x.is_dir() and not x.is_symlink())
+    if others := {str(entry.relative_to(folder)) for entry in candidates} - ours:
+        with contextlib.suppress(Refused):
+            if last := journal.read(folder):
+                results = itertools.chain(last.cases(), last.earlier_failures())
+                hashes = {folder_name(result["id"])[-17:] for result in results}
+                ours.update(path for path in others if path[-17:] in hashes)
+    return ours
+
+
+def copy_case_folders(source: Path, target: Path) -> None:
+    for path in _case_folders(source):
+        shutil.copytree(source / path, target / path, symlinks=True, dirs_exist_ok=True)

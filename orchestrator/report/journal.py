@@ -1,9 +1,11 @@
 """`journal.jsonl`: each result as its case ends. Every report is streamed from it."""
 
+import contextlib
+import itertools
 import time
 import weakref
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,15 +14,19 @@ from typing import Any, NotRequired, Self, TypedDict
 import orjson
 
 from orchestrator.model.errors import Place, refusal
+from orchestrator.model.events import Fault
 from orchestrator.model.fingerprint import Fingerprint
 from orchestrator.model.folders import JOURNAL as JOURNAL
 from orchestrator.model.result import BAD_STATUSES, STATUSES, Finding, Result
 from orchestrator.model.shard import Shard
+from orchestrator.process.digests import CHANGING
+from orchestrator.report.files import publish
 
 FORMAT = 1
 
 _CASE = b',"case":'
 _REMEMBERED = 16 << 20  # bytes of a journal that is read only once for all the reports
+_SHOWN_EARLIER = 100
 _RESULT_KEYS = {"id", "suite", "name", "device", "axes", "status", "duration"}
 
 
@@ -36,6 +42,10 @@ class Header(TypedDict):
     shard: NotRequired[str]
     only: NotRequired[list[str]]  # the ids that --failed chose
     baseline: NotRequired[str]  # its digest
+    reports: NotRequired[list[str]]  # the files that the run writes
+    environment: NotRequired[dict[str, str]]  # left out if it is not known what the run depends on
+    suites: NotRequired[list[str]]  # the files of this run, and of those whose failures it keeps
+    unsettled: NotRequired[dict[str, list[str]]]  # sweeps that --failed must still run, but for these ids
 
 
 def now() -> str:
@@ -59,6 +69,11 @@ class Summary:
         self.seed, self.started = self.header["seed"], self.header["started"]
         self.shard = Shard.parse(self.header["shard"]) if "shard" in self.header else None
         self._offsets = array("q", [0]) * self.header["total"]
+        self.faults: list[Fault] = []
+        self.files_read: dict[str, str] = {}  # a digest of each, by its path from the suites' folder
+        self.has_ended = False
+        self.lacks_records = False  # whether a line is damaged that may not have been a result
+        self._earlier = array("q")  # the offsets of the failures that were kept from earlier runs
         self._size = 0  # of the journal's whole lines
         self._remembered: tuple[object, list[bytes]] = None, []
         # Held open, so that this run's cases stay readable after another run has replaced the journal.
@@ -68,6 +83,12 @@ class Summary:
     @property
     def complete(self) -> bool:
         return self.reason is None
+
+    @property
+    def missing(self) -> int:
+        """How many of its cases have no result."""
+        total = self.header["total"]
+        return (self.shard.mask(total).count(1) if self.shard else total) - sum(self.counts.values())
 
     @property
     def exit_status(self) -> int:
@@ -91,6 +112,19 @@ class Summary:
     def positioned_cases(self) -> Iterator[tuple[int, Result]]:
         return ((position, orjson.loads(self._encoded(at))) for position, at in enumerate(self._offsets) if at)
 
+    def earlier_failures(self) -> Iterator[Result]:
+        """The failures of earlier runs in its folder that it did not select."""
+        for offset in self._earlier:
+            self._journal.seek(offset)
+            yield orjson.loads(self._journal.readline())["earlier"]
+
+    def first_earlier_failures(self) -> list[Result]:
+        return list(itertools.islice(self.earlier_failures(), _SHOWN_EARLIER))
+
+    def forget_all(self) -> None:
+        self._offsets = array("q", [0]) * len(self._offsets)
+        self.counts, self.files_read, self.faults = dict.fromkeys(STATUSES, 0), {}, []
+
     def forget(self, position: int) -> None:
         """Leave out the result at this position, if there is one."""
         if offset := self._offsets[position]:
@@ -111,10 +145,19 @@ class Summary:
             self._offsets[position] = self._size
         elif "device" in entry:
             self.devices[entry["device"]] = entry["info"]
+        elif "read" in entry:
+            for path, digest in entry["read"].items():
+                if self.files_read.setdefault(path, digest) != digest:
+                    self.files_read[path] = CHANGING
+        elif "fault" in entry:
+            self.faults.append(Fault(entry["fault"], entry["sweeps"]))
+        elif "earlier" in entry:
+            self._earlier.append(self._size)
         elif "end" in entry:
+            self.has_ended = True
             self.reason, self.duration = entry["end"]["reason"], entry["end"]["duration"]
         elif "resumed" in entry:
-            self.reason = Summary.reason
+            self.reason, self.has_ended = Summary.reason, False
 
 
 class Journal:
@@ -127,17 +170,35 @@ class Journal:
         self._unwritten = bytearray()
 
     @classmethod
-    def begin(cls, folder: Path, header: Header) -> Self:
-        (folder / JOURNAL).touch()
-        return cls(Summary(folder, header))._opened_with(dict(header))
+    def begin(cls, folder: Path, header: Header, earlier: Iterable[Result] = ()) -> Self:
+        """Replace the folder's journal with that of a new run, which keeps these `earlier` failures."""
+        return cls._replacing(folder, itertools.chain([dict(header)], ({"earlier": each} for each in earlier)))
 
     @classmethod
-    def resume(cls, summary: Summary) -> Self:
-        return cls(summary)._opened_with({"resumed": now()})
+    def resume(cls, last: Summary, header: Header) -> Self:
+        """The results that `last` has forgotten are left out, so that no later damage can bring them back."""
+        entries = itertools.chain[dict[str, Any]](
+            [dict(header)],
+            ({"earlier": result} for result in last.earlier_failures()),
+            ({"device": name, "info": info} for name, info in last.devices.items()),
+            [{"read": last.files_read}],
+            ({"position": position, "case": result} for position, result in last.positioned_cases()),
+            [{"resumed": now()}],
+        )
+        journal = cls._replacing(last.folder, entries)
+        journal._start -= last.duration
+        return journal
 
-    def _opened_with(self, entry: dict[str, Any]) -> Self:
-        self._write(entry)
-        return self
+    @classmethod
+    def _replacing(cls, folder: Path, entries: Iterable[dict[str, Any]]) -> Self:
+        def write(path: Path) -> None:
+            with path.open("wb") as file:
+                file.writelines(orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE) for entry in entries)
+
+        publish(folder / JOURNAL, write)
+        summary = read(folder)
+        assert summary
+        return cls(summary)
 
     def _write(self, entry: dict[str, Any]) -> None:
         line = orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE)
@@ -151,6 +212,17 @@ class Journal:
 
     def add(self, position: int, result: Result) -> None:
         self._write({"position": position, "case": result})
+
+    def add_reads(self, digests: dict[str, str]) -> None:
+        known = self.summary.files_read
+        if new := {path: digest for path, digest in digests.items() if known.get(path) != digest}:
+            self._write({"read": new})
+
+    def add_fault(self, fault: Fault) -> None:
+        self._write({"fault": fault.message, "sweeps": fault.sweeps})
+
+    def add_export(self, name: str, digest: str) -> None:
+        self._write({"exported": name, "digest": digest})
 
     def flush(self) -> None:
         try:
@@ -199,7 +271,19 @@ def read(folder: Path) -> Summary | None:
             if line.endswith(b"\n"):  # a run that was killed may have left half of one
                 _take_if_sound(summary, line)
                 summary._size += len(line)
+    if summary.complete and summary.missing:
+        summary.reason = f"the journal is damaged, and lacks {summary.missing:,} of the results"
     return summary
+
+
+def exports(folder: Path) -> Iterator[tuple[str, str]]:
+    """The name and the digest of each file that `export` has written."""
+    with (folder / JOURNAL).open("rb") as journal:
+        for line in journal:
+            if line.startswith(b'{"exported":'):
+                with contextlib.suppress(ValueError, KeyError):
+                    entry = orjson.loads(line)
+                    yield entry["exported"], entry["digest"]
 
 
 def _header(line: bytes, path: Path) -> Header:
@@ -219,6 +303,8 @@ def _header(line: bytes, path: Path) -> Header:
 def _take_if_sound(summary: Summary, line: bytes) -> None:
     try:
         entry = orjson.loads(line)
+        if "earlier" in entry and not entry["earlier"].keys() > _RESULT_KEYS:
+            raise ValueError
         if "case" not in entry or (
             entry["case"].keys() >= _RESULT_KEYS
             and entry["position"] >= 0
@@ -226,5 +312,7 @@ def _take_if_sound(summary: Summary, line: bytes) -> None:
             and line.endswith(b"}}\n")
         ):
             summary._take(entry)
+            return
     except (ValueError, LookupError, TypeError, AttributeError):
         pass
+    summary.lacks_records |= not line.startswith(b'{"position":')

@@ -16,8 +16,6 @@ from orchestrator.model.result import BAD_STATUSES, Result, error
 from orchestrator.report.journal import Summary
 from orchestrator.report.text import clean, headline
 
-JUNIT = "junit.xml"
-
 _ROOM = 25_000_000  # GitLab refuses a file of 30 MB, and the last chunk may reach past this
 _CHUNK, _PLAIN_CHUNK = 16, 500  # cases
 _OPENING = 400  # bytes, about, for a suite's own tags
@@ -51,19 +49,6 @@ def write(summary: Summary, path: Path, room: int = _ROOM) -> None:
 def write_error(kind: str, message: str, path: Path) -> None:
     """A report of a run that has no results, so that CI never reads an earlier run's."""
     _write(_pieces([_about_the_run(kind, message)]), path, _ROOM)
-
-
-def remove(folder: Path) -> None:
-    for path in (folder / JUNIT, *folder.glob("junit.part[0-9]*.xml")):
-        path.unlink(missing_ok=True)
-
-
-def tells_of_refusal(path: Path) -> bool:
-    try:
-        with path.open("rb") as report:
-            return b'<error type="refused"' in report.read(1024)
-    except OSError:
-        return False
 
 
 def _about_the_run(kind: str, message: str) -> Result:

@@ -44,7 +44,7 @@ def _failures(summary: Summary) -> Iterator[str]:
     for position, result in enumerate(summary.cases()):
         if result["status"] in BAD_STATUSES:
             groups.add(sweep_of(result), result["kind"], headline(result), position, result)
-    rows = ([group.label, f"{group.count:,}", group.first["id"], group.message] for group in groups.in_order())
-    yield from markdown_table(["Kind", "Cases", "The first", "Its message"], rows)
+    rows = ([group.label, f"{group.count:,}", group.worst["id"], group.message] for group in groups.in_order())
+    yield from markdown_table(["Kind", "Cases", "The worst", "Its message"], rows)
     if groups.left_out:
         yield f"\n... and {groups.left_out:,} more of other sorts, which report.html lists"

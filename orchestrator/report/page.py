@@ -33,6 +33,7 @@ script-src 'unsafe-inline'; img-src data:; base-uri 'none'; require-trusted-type
 
 def write(summary: Summary, path: Path, room: int = ROOM) -> None:
     head = {key: getattr(summary, key) for key in _HEAD} | {"shard": summary.shard and str(summary.shard)}
+    head["earlier"] = summary.first_earlier_failures()
     verdict = ("" if summary.complete else "Incomplete: ") + describe_counts(summary.counts)
     with path.open("wb") as out:
         out.write(_START % (_asset("page.css"), verdict.encode()))

@@ -1,6 +1,7 @@
 """`cases.csv`: a row for each case, and a column for each axis."""
 
 import csv
+import re
 from pathlib import Path
 from typing import Any
 
@@ -40,4 +41,5 @@ def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return orjson.dumps(value).decode() if isinstance(value, list | dict) else value
     # A spreadsheet takes nothing that follows an apostrophe for a formula.
-    return clean(value) if value[:1].isalnum() else f"'{clean(value)}"
+    text = clean(value) if value[:1].isalnum() else f"'{clean(value)}"
+    return re.sub(r";(?=\s*[-+=@])", ";'", text)  # where commas are decimal points, cells are split at semicolons

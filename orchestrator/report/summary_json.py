@@ -31,6 +31,7 @@ def write(summary: Summary, path: Path) -> None:
         "counts": summary.counts,
         "devices": summary.devices,
         **({"shared": summary.shared} if summary.shared else {}),
+        **({"earlier_failures": earlier} if (earlier := summary.first_earlier_failures()) else {}),
     }
     with path.open("wb") as out:
         out.write(orjson.dumps(head)[:-1] + _CASES)

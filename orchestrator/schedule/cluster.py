@@ -2,16 +2,18 @@
 
 import contextlib
 import itertools
+import os
 import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import orjson
 
+from orchestrator.model.events import Event, Note
 from orchestrator.model.result import Outcome, error
 from orchestrator.process.channel import Assignment
 from orchestrator.schedule.backlog import Backlog, Order, RemoteSource
@@ -53,15 +55,15 @@ class Cluster:
         assignment: Assignment,
         limits: Limits,
         patience: float,
-        note: Callable[[str], None],
     ) -> None:
         self.lanes = [
             Backlog(device, [source for source in sources if source.device == device])
             for device in dict.fromkeys(source.device for source in sources)
         ]
         self._link, self._assignment, self._limits = link, assignment, limits
-        self._patience, self._note = patience, note
-        self._mirror, self._landing = link.manifest.name, Landing(assignment.output)
+        self._patience, self._name = patience, os.urandom(8).hex()
+        self.events: list[Event] = []
+        self._mirror, self._landing = link.manifest.name, Landing(assignment)
         self._listed: Mapping[str, Any] = link.client.scheduler_info(n_workers=-1)["workers"]
         self._posts: dict[str, _Post] = {}
         self._tries: Counter[str] = Counter()
@@ -130,7 +132,7 @@ class Cluster:
         post.lane, post.idle_since, post.orders = lane, None, {order.case.position: order for order in orders}
         assignment = self._assignment._replace(bundles=self._landing.has_room())
         limits = replace(self._limits, jobs=self._limits.jobs or post.host.threads)
-        post.host.give(Batch(lane.device, sweeps, self._mirror, assignment, limits))
+        post.host.give(Batch(lane.device, sweeps, self._mirror, assignment, limits, self._name))
 
     def _settle_unserved(self) -> None:
         """A device that every host has turned down is not available. One that no host has tried is waited for."""
@@ -180,6 +182,8 @@ class Cluster:
             self._tries[host.address] = 0
             for position, outcome in orjson.loads(message.encoded):
                 self._finish(post.orders.pop(position), self._landing.checked(outcome | {"host": host.name}))
+        elif isinstance(message, Event):
+            self.events.append(message)
         elif isinstance(message, Piece):
             self._landing.add(message)
         elif isinstance(message, HandedBack):
@@ -205,6 +209,9 @@ class Cluster:
         for order in post.lane.put_back_lost(orders) if post.lane else ():
             message = f"{order.losses} Dask workers were lost while they had this case, the last with no other"
             self._finish(order, error("device", f"{message}\n{host.name}: {cause}"))
+
+    def _note(self, text: str) -> None:
+        self.events.append(Note(text))
 
     def _finish(self, order: Order, outcome: Outcome) -> None:
         self._finished.append(Finished(order.source, order.case, outcome))

@@ -6,6 +6,7 @@ refused one loses its workers, and so the locks that it had. That is why runs ca
 
 import time
 
+from orchestrator.model.events import Event
 from orchestrator.process.channel import Assignment
 from orchestrator.schedule.claim import describe_lock_error
 from orchestrator.schedule.lane import Lane
@@ -19,7 +20,11 @@ _REMINDER = 300
 
 
 class Crew:
-    def __init__(self, lanes: list[Lane], pool: WorkerPool, assignment: Assignment, jobs: int) -> None:
+    def __init__(
+        self, lanes: list[Lane], pool: WorkerPool, assignment: Assignment, jobs: int, events: list[Event]
+    ) -> None:
+        self._events = events
+        self._watched: list[Seat] = []  # whose workers are exiting, and should do so cleanly
         self.pool = pool
         self.seats: list[Seat] = []
         self.units = [unit for lane in lanes for unit in lane.units]
@@ -34,6 +39,8 @@ class Crew:
         room = self.room
         for lane in self._lanes:
             seats = [seat for seat in self.seats if seat.lane is lane and seat.unit.is_open]
+            if lane.needs_fresh_worker:
+                seats = [seat for seat in seats if not seat.history.count]
             if room <= 0 or any(seat.is_idle for seat in seats):
                 continue
             wanted = min(lane.waiting - sum(not seat.opened for seat in seats), room)
@@ -73,14 +80,19 @@ class Crew:
             units = ", ".join(unit.setup.label + " or its reference's device" * bool(unit.loan) for unit in refused)
             notify(f"waiting for {units}, which another run is using (it holds {refused[0].claim.refused})")
 
-    def remove(self, seat: Seat) -> None:
-        """Its worker is dead or about to exit. The cases that it held go back to the queue."""
+    def remove(self, seat: Seat, *, damaged: bool = False) -> None:
+        """Its worker is dead or about to exit. The cases that it held go back to the queue.
+
+        A worker that dies as it exits fails the run, unless it is known to be `damaged`.
+        """
         self.seats.remove(seat)
         seat.unit.seats.remove(seat)
         seat.lane.put_back(seat.tickets)
         if not seat.worker.stopped:
             seat.worker.dismiss()
             seat.unit.leaving.append(seat.worker)
+            if seat.history.count and not (damaged or seat.unit.recovery):
+                self._watched.append(seat)
 
     def evict(self, seat: Seat) -> None:
         """Whatever it was running starts again elsewhere, and nothing is held against that case."""
@@ -103,6 +115,11 @@ class Crew:
         for unit in self.units:
             if unit.leaving:
                 unit.leaving = [worker for worker in unit.leaving if not worker.has_left()]
+        for seat in [seat for seat in self._watched if seat.worker.stopped]:
+            self._watched.remove(seat)
+            if seat.worker.bad_exit:
+                ending, printed = seat.worker.bad_exit
+                self._events.append(seat.history.fault(f"a worker {ending} as it closed", printed))
 
     def release_locks(self) -> None:
         for lane in self._lanes:

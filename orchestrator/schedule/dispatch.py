@@ -49,6 +49,13 @@ class Dispatcher:
             if seat.is_idle and not seat.lane.waiting and not self._may_be_needed(seat):
                 self._crew.remove(seat)
 
+    def make_room_for_fresh_workers(self) -> None:
+        """Dismiss an idle worker that keeps its lane from starting the fresh one that the next case needs."""
+        for lane in self._lanes:
+            seats = [seat for seat in self._crew.seats if seat.lane is lane] if lane.needs_fresh_worker else []
+            if all(seat.history.count for seat in seats) and (idle := [seat for seat in seats if seat.is_idle]):
+                self._crew.remove(idle[0])
+
     def _may_be_needed(self, idle: Seat) -> bool:
         """Cases may yet be recalled from its neighbours, and no other device is waiting for its place."""
         backlog = any(seat.lane is idle.lane and seat.has_backlog for seat in self._crew.seats)
@@ -60,6 +67,8 @@ def _next_for(seat: Seat) -> Ticket | None:
     lane, unit = seat.lane, seat.unit
     if not (lane.waiting and seat.opened and unit.is_open) or lane.foregone_outcome(ticket := lane.peek()):
         return None
+    if ticket.doubtful_crash:
+        return None if seat.history.count else ticket
     if ticket.failed_on is not None and ticket.failed_on == unit.name:
         elsewhere = any(other is not unit and other.seats and not other.recovery for other in lane.units)
         return None if elsewhere else ticket

@@ -16,8 +16,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from orchestrator.model.case import FAILURES, Case
+from orchestrator.model.events import Event, FilesRead
 from orchestrator.plugin.registry import installed_plugins
 from orchestrator.process.channel import Assignment
+from orchestrator.process.scratch import new_run_folder
 from orchestrator.schedule import mirror
 from orchestrator.schedule.parcels import PIECE, Piece, pieces_of
 from orchestrator.schedule.supervisor import Finished, Limits, Supervisor
@@ -34,6 +36,7 @@ class Batch(NamedTuple):
     mirror: str
     assignment: Assignment
     limits: Limits
+    run: str  # a name that all batches of the run share, as they do its builds
 
 
 # What an errand sends back, beside pieces of files.
@@ -54,7 +57,7 @@ class Ended(NamedTuple):
     pass
 
 
-Message = Outcomes | Answer | HandedBack | Ended | Piece
+Message = Outcomes | Answer | HandedBack | Ended | Piece | Event
 
 _errands: dict[str, "_Errand"] = {}
 
@@ -63,6 +66,7 @@ def run_batch(pickled: bytes) -> None:
     from distributed import get_worker
 
     logging.getLogger("distributed.worker").addFilter(_is_not_about_collecting)
+    batch: Batch = pickle.loads(pickled)
     worker = get_worker()
     key = worker.get_current_task()
 
@@ -72,9 +76,8 @@ def run_batch(pickled: bytes) -> None:
 
     with (
         tempfile.TemporaryDirectory(dir=worker.local_directory) as output,
-        contextlib.closing(WorkerPool()) as pool,
+        WorkerPool(new_run_folder(batch.run)) as pool,
     ):
-        batch: Batch = pickle.loads(pickled)
         errand = _errands[key] = _Errand(batch, mirror.root_of(batch.mirror, worker), Path(output).absolute())
         try:
             for _ in errand.run(pool):
@@ -140,6 +143,8 @@ class _Errand:
             if answer != (answer := Answer(lane.info, lane.unavailable)):
                 self._opened = self._opened or time.monotonic()
                 self._outbox.append(iter([answer]))
+            self._outbox.append(iter(list(map(self._in_senders_terms, supervisor.events))))
+            supervisor.events.clear()
             self._post([each for each in finished if each.case.position >= 0 and not self._is_for_others(each)])
             if lane.unavailable is not None:
                 break
@@ -160,6 +165,11 @@ class _Errand:
             import_path=(*(root + folder for folder in given.import_path), *map(os.path.abspath, sys.path)),
             output=str(self._output),
         )
+
+    def _in_senders_terms(self, event: Event) -> Event:
+        if not isinstance(event, FilesRead):
+            return event
+        return FilesRead({path.removeprefix(self._root): digest for path, digest in event.digests.items()})
 
     def _is_for_others(self, finished: Finished) -> bool:
         return finished.outcome.get("message", "").startswith(f"{self._batch.device} is not available: ")

@@ -6,13 +6,14 @@ from pathlib import Path
 from orchestrator.execute.artifacts import Artifacts
 from orchestrator.model.case import FAILURES
 from orchestrator.model.result import Outcome
+from orchestrator.process.channel import Assignment
 from orchestrator.schedule.parcels import Piece
 
 
 class Landing:
-    def __init__(self, results: str) -> None:
-        self._results = Path(results)
-        self._limit = Artifacts(self._results, keep=False, bundles=True)
+    def __init__(self, assignment: Assignment) -> None:
+        self._results = Path(assignment.output)
+        self._limit = Artifacts(assignment)
         self._admitted: dict[str, bool] = {}  # for each case's folder
 
     def has_room(self) -> bool:

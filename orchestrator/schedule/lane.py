@@ -32,6 +32,11 @@ class Lane:
         """Cases are made only once the device has answered, since overrides may read what it says."""
         return self.info is not None or self.unavailable is not None
 
+    @property
+    def needs_fresh_worker(self) -> bool:
+        """Whether the next case must have a worker that has run nothing."""
+        return bool(self._front and self._front[0].doubtful_crash)
+
     def peek(self) -> Ticket:
         if not self._front:
             self._front.append(next(self._rest))
@@ -83,7 +88,7 @@ class Lane:
             # An optional device may be absent, but not get lost.
             return error("device", message) if ticket.progress.source.required or self.info else skipped(message)
         if ticket.progress.losses >= MAX_LOSSES_IN_A_ROW:
-            return error("setup", f"not run: {MAX_LOSSES_IN_A_ROW} cases in a row crashed, hung or lost the device")
+            return error("device", f"not run: {MAX_LOSSES_IN_A_ROW} cases in a row lost the device")
         return None
 
 

@@ -10,7 +10,7 @@ import time
 from orchestrator.model.lab import DeviceSetup
 from orchestrator.process import system
 from orchestrator.process.capture import limit_log, take_log
-from orchestrator.schedule.worker import WorkerPool, scratch_file
+from orchestrator.schedule.worker import WorkerPool
 
 
 class Reset:
@@ -23,7 +23,7 @@ class Reset:
         self._pool, self._limit = pool, unit.reset_timeout
         self.deadline = time.monotonic() + self._limit
         self.failure: str | None = None
-        self._log = scratch_file()
+        self._log = system.scratch_file()
         self._lifeline = os.pipe()
         try:
             env = {**os.environ, **unit.env}

@@ -2,7 +2,6 @@
 
 import enum
 import math
-import re
 import time
 from collections import deque
 from dataclasses import replace
@@ -10,6 +9,7 @@ from dataclasses import replace
 from orchestrator.model.result import Outcome, error
 from orchestrator.process.beacon import Phase
 from orchestrator.process.channel import Assignment
+from orchestrator.schedule.history import History
 from orchestrator.schedule.lane import Lane
 from orchestrator.schedule.ticket import Ticket
 from orchestrator.schedule.unit import Unit
@@ -19,8 +19,6 @@ from orchestrator.schedule.worker import OPEN_TIMEOUT, WorkerPool
 _LEAST_TIME = {Phase.BUILD: 3600, Phase.BUNDLE: 600, Phase.IMPORT: 60, Phase.WAIT: math.inf}
 _LONG = 0.2  # seconds, after which a case must not keep others waiting
 _IDLE_SLACK = 10  # seconds for a worker to take up a case, beyond that case's timeout
-# In the stack that a dying worker prints, the lines that say nothing about the kernel.
-_NOISE = re.compile(r'^(  File "(.*/orchestrator/execute/|<frozen runpy>).*|Extension modules: .*)\n', re.MULTILINE)
 
 
 class Reach(enum.IntEnum):
@@ -37,6 +35,7 @@ class Seat:
         self.reach = Reach.SLOT  # of the case that it runs
         self.memory = 0  # the bytes granted to that case
         self.tickets: deque[Ticket] = deque()
+        self.history = History()
         self._given = 0
         self.opened = self.has_finished_one = False
         self.last_heard = time.monotonic()
@@ -105,5 +104,5 @@ class Seat:
         kind = {Phase.KERNEL: "timeout" if hung else "crash", Phase.IDLE: "device"}.get(phase, "setup")
         outcome = error(kind, f"{message} {phase.activity}", round(time.monotonic() - self.last_heard, 6))
         if printed:
-            outcome["log"] = _NOISE.sub("", printed).rstrip()
+            outcome["log"] = printed
         return outcome

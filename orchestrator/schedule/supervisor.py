@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.model.events import Event
 from orchestrator.model.lab import Nature
 from orchestrator.model.result import Outcome
 from orchestrator.process.channel import Assignment, Reply
@@ -46,9 +47,10 @@ class Supervisor:
             )
             for device in dict.fromkeys(source.device for source in sources)
         ]
-        self._crew = Crew(self.lanes, pool, assignment, limits.jobs)
+        self.events: list[Event] = []  # for the caller to take, before the results that were yielded with them
+        self._crew = Crew(self.lanes, pool, assignment, limits.jobs, self.events)
         self._dispatcher = Dispatcher(self.lanes, self._crew)
-        self._ledger = Ledger(limits.retries, strict=limits.strict, bundles=assignment.bundles)
+        self._ledger = Ledger(limits.retries, self.events, strict=limits.strict, bundles=assignment.bundles)
         self._memory = MemoryBudget()
         self._cores = min(limits.jobs, usable_cores())
 
@@ -70,7 +72,7 @@ class Supervisor:
 
     def _has_work(self) -> bool:
         return any(lane.waiting for lane in self.lanes) or any(
-            unit.seats or unit.recovery or unit.claim for unit in self._crew.units
+            unit.seats or unit.leaving or unit.recovery or unit.claim for unit in self._crew.units
         )
 
     def _is_quiet(self) -> bool:
@@ -94,6 +96,7 @@ class Supervisor:
             for seat in crew.seats:
                 self._dispatcher.feed(seat)
             crew.hire()
+            self._dispatcher.make_room_for_fresh_workers()
         crew.release_locks()
 
     def _share_cores(self) -> None:
@@ -127,7 +130,10 @@ class Supervisor:
         if gone or seat.is_overdue():
             ending, printed = worker.kill(hung=not gone)
             if seat.opened:
-                self._replace(seat, seat.blame(ending, printed, hung=not gone), lost=True, hung=not gone)
+                if not (outcome := seat.blame(ending, printed, hung=not gone)) and seat.history.count:
+                    what = f"{ending} between cases" if gone else "hung between cases"
+                    self.events.append(seat.history.fault(f"a worker {what}", printed))
+                self._replace(seat, outcome, lost=True, hung=not gone)
             else:
                 self._note_failed_opening(seat, seat.describe_failed_opening(ending, printed, hung=not gone))
 
@@ -136,6 +142,8 @@ class Supervisor:
         if not outcome:
             return None
         seat.has_finished_one, unit.faults_in_a_row = True, 0
+        if not ticket.case.bundle_only:
+            seat.history.add(ticket.case)
         if unit.name is not None:
             outcome["unit"] = unit.name
         if reach == Reach.UNIT and ticket.case.exclusive and outcome.get("time", {}).get("clock") == "host":
@@ -152,6 +160,8 @@ class Supervisor:
             self._note_failed_opening(seat, payload)
         elif reply == Reply.RETIRING:
             self._replace(seat, payload)
+        elif reply == Reply.EVENT:
+            self.events.append(payload)
         elif reply == Reply.NEEDS_MEMORY:
             self._memory.ask(seat, payload)
         elif reply == Reply.NEEDS_LOCKS:
@@ -185,9 +195,11 @@ class Supervisor:
         """Its worker is of no more use. `outcome` is that of the case that it was running, if any."""
         lane, unit = seat.lane, seat.unit
         ticket = seat.finish() if outcome else None
-        self._crew.remove(seat)
+        self._crew.remove(seat, damaged=bool(outcome))
         if not (outcome and ticket):
             return
+        if lost and not hung and seat.history.count:
+            ticket.ran_after = seat.history
         if unit.name is not None:
             outcome["unit"] = unit.name
         if unit.can_fail:

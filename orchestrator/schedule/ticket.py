@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from orchestrator.model.case import Case
 from orchestrator.model.result import Outcome
+from orchestrator.schedule.history import History
 
 MAX_LOSSES_IN_A_ROW = 20
 
@@ -30,7 +31,7 @@ class Progress:
     source: Source
     done: int = 0
     pace: float = 0.0  # recent seconds for each case
-    losses: int = 0  # cases in a row that unexpectedly cost their worker
+    losses: int = 0  # cases in a row that lost their device
 
     def note(self, seconds: float, *, lost: bool) -> None:
         self.done += 1
@@ -53,12 +54,14 @@ class Ticket:
     earlier: tuple[Outcome, ...] = ()  # of the attempts that failed
     interrupted: Outcome | None = None  # of the attempt during which its unit went down
     failed_on: str | None = None  # the unit of its last attempt
+    ran_after: History | None = None  # of the worker that it has crashed in, until that is dealt with
+    doubtful_crash: Outcome | None = None  # which may be the fault of those cases, so it runs in a fresh worker next
     recalled: bool = False  # it only keeps the place of a case that another worker has taken over
 
     @property
     def is_plain(self) -> bool:
         """Whether it may travel in a batch, to any worker."""
-        return not (self.case.exclusive or self.interrupted or self.earlier)
+        return not (self.case.exclusive or self.interrupted or self.earlier or self.doubtful_crash)
 
     @property
     def has_foreign_reference(self) -> bool:

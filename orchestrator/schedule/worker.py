@@ -2,14 +2,14 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
-from orchestrator.process import system
+from orchestrator.process import scratch, system
 from orchestrator.process.beacon import Beacon
 from orchestrator.process.capture import limit_log, take_log
 from orchestrator.process.channel import frame, take_frames
@@ -18,23 +18,16 @@ OPEN_TIMEOUT = 120  # seconds to start and open a device
 _GRACE = 5  # seconds to close a device and exit
 # Whatever -j is, so that workers do not fight over cores and sums keep their order.
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
-
-
-def scratch_file() -> int:
-    descriptor, path = tempfile.mkstemp(prefix="orchestrator-")
-    os.close(descriptor)
-    # Appending, so that a worker and its children never overwrite each other, and either side may truncate.
-    descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
-    os.unlink(path)
-    return descriptor
+# In the stack that a dying worker prints, the lines that say nothing about the kernel.
+_NOISE = re.compile(r'^(  File "(.*/orchestrator/execute/|<frozen runpy>).*|Extension modules: .*)\n', re.MULTILINE)
 
 
 class WorkerProcess:
     """A new interpreter in a process group of its own, which dies with this process."""
 
-    def __init__(self, pool_mark: str, env: Mapping[str, str]) -> None:
+    def __init__(self, pool_mark: str, run_folder: str, env: Mapping[str, str]) -> None:
         self._mark = pool_mark + os.urandom(8).hex()
-        self._log, page = scratch_file(), scratch_file()
+        self._log, page = system.scratch_file(), system.scratch_file()
         os.ftruncate(page, Beacon.SIZE)
         self.beacon = Beacon(page)
         inbox, self.requests = system.pipe()
@@ -42,8 +35,17 @@ class WorkerProcess:
         lifeline, self._lifeline = os.pipe()
         kept = inbox, outbox, page, self._log
         words = [sys.executable, "-u", "-P", "-m", "orchestrator.execute", *map(str, kept)]
-        # Users' checks need their asserts.
-        env = {**_ONE_THREAD, **os.environ, **env, "PYTHONOPTIMIZE": "", system.WORKER_MARK: self._mark}
+        self._folder = scratch.new_worker_folder(env.get("TMPDIR"))
+        env = {
+            **_ONE_THREAD,
+            **os.environ,
+            **env,
+            "PYTHONOPTIMIZE": "",  # users' checks need their asserts
+            "PYTHONDONTWRITEBYTECODE": "1",  # or the programs that it starts might miss a quick edit
+            system.WORKER_MARK: self._mark,
+            scratch.WORKER_FOLDER: self._folder,
+            scratch.RUN_FOLDER: run_folder,
+        }
         self._process = system.start_group(words, env, self._log, lifeline, *kept)
         for descriptor in (inbox, outbox, page, lifeline):
             os.close(descriptor)
@@ -53,6 +55,7 @@ class WorkerProcess:
         self._received = bytearray()
         self._hung_up = self._used = self.stopped = False
         self._dismissed = 0.0  # when
+        self.bad_exit: tuple[str, str] | None = None  # how it ended and what it printed, if it died once dismissed
 
     def send(self, message: object) -> None:
         self._used = True
@@ -87,8 +90,9 @@ class WorkerProcess:
 
     def has_left(self) -> bool:
         """Like `stop` for one that is dismissed, but without waiting."""
-        if self._process.poll() is not None or time.monotonic() > self._dismissed + _GRACE:
-            self._end(0)
+        if (status := self._process.poll()) is not None or time.monotonic() > self._dismissed + _GRACE:
+            ended = self._end(0)
+            self.bad_exit = ended if status else None
         return self.stopped
 
     def stop(self) -> None:
@@ -128,7 +132,8 @@ class WorkerProcess:
         self.dismiss()
         for descriptor in (self.replies, self._lifeline, self._log):
             os.close(descriptor)
-        return ending, printed
+        scratch.remove(self._folder)
+        return ending, _NOISE.sub("", printed).rstrip()
 
 
 class Holding(Protocol):
@@ -138,9 +143,12 @@ class Holding(Protocol):
 class WorkerPool:
     """Owns every worker of a run. It starts one at once, which imports NumPy while the suites are being read."""
 
-    def __init__(self) -> None:
+    def __init__(self, run_folder: str | None = None) -> None:
+        """A `run_folder` that is given outlives the pool, so that the run's next pool finds its builds."""
+        system.reserve_standard_streams()
         self._mark = os.urandom(8).hex()
-        self._spare: WorkerProcess | None = WorkerProcess(self._mark, {})
+        self._run_folder, self._owns_run_folder = run_folder or scratch.new_run_folder(), not run_folder
+        self._spare: WorkerProcess | None = WorkerProcess(self._mark, self._run_folder, {})
         self._workers = [self._spare]
         self.holdings: list[Holding] = []  # locks and the like, which must outlast the workers and no more
 
@@ -148,11 +156,20 @@ class WorkerPool:
         if self._spare and not env:
             worker, self._spare = self._spare, None
         else:
-            worker = WorkerProcess(self._mark, env)
+            worker = WorkerProcess(self._mark, self._run_folder, env)
         self._workers = [*(other for other in self._workers if not other.stopped and other is not worker), worker]
         return worker
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+        if self._owns_run_folder:
+            scratch.remove(self._run_folder)
+
     def close(self) -> None:
+        """End every worker and free every lock. The pool can still start new workers."""
         if self._workers:
             for worker in self._workers:
                 worker.close()

@@ -96,6 +96,7 @@ class Dependencies:
 
     def __init__(self, mentions: Mentions, project: Iterable[str], results: Path) -> None:
         self.files: dict[str, None] = {}
+        self.is_complete = True  # false if a source includes a header that only a compiler can name
         self.folders = {folder: None for folder, _, _ in mentions.words}  # which must exist, whatever they hold
         self._results = os.path.abspath(results)
         self._python = PythonFiles(project, self._results)
@@ -126,7 +127,9 @@ class Dependencies:
     def _add_source(self, source: Source) -> None:
         self.folders |= dict.fromkeys(source.include)
         with contextlib.suppress(OSError):  # which the case will report
-            self.files |= dict.fromkeys(map(os.path.normpath, [source.path, *source.scan()[0], *source.flag_files()]))
+            headers, is_complete = source.scan()
+            self.is_complete &= is_complete
+            self.files |= dict.fromkeys(map(os.path.normpath, [source.path, *headers, *source.flag_files()]))
 
     def _under(self, top: str) -> Iterator[str]:
         for folder, _, names in walk(top, self._results):

@@ -5,12 +5,14 @@ import os
 import re
 import shlex
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator import SetupError, Source, build
 
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
 _MAX_MESSAGE = 4000
+_OPAQUE_FLAGS = ("@", "-B", "-T", "-Wa,", "-Wl,", "-X", "-fauto-profile", "-fplugin", "-fprofile", "-specs", "--specs")
 
 
 class Library(NamedTuple):
@@ -50,7 +52,15 @@ def compile_library(source: Source) -> Library:
     command += [f"-DORCHESTRATOR_TOOLCHAIN={toolchain}", *apart, "-shared", "-lm", "-o", "{target}.so"]
     # The compiler spells a path from the folder that it was given, also where that goes on with `..`.
     own = tuple(os.path.join(each, "") for each in (folder, *source.include))
-    return Library(build(command, read, folder), tuple(file for file in read if file.startswith(own)))
+    made_from = tuple(file for file in read if file.startswith(own))
+    return Library(build(command, read, folder, cache=_lists_all_inputs(source, made_from)), made_from)
+
+
+def _lists_all_inputs(source: Source, files: tuple[str, ...]) -> bool:
+    """The compiler does not list what the assembler includes, nor files that options name, such as a linker script."""
+    if any(flag.startswith(_OPAQUE_FLAGS) or flag.endswith(".s") for flag in source.flags):
+        return False
+    return not any(re.search(rb"\.(incbin|include)\b", Path(file).read_bytes()) for file in files)
 
 
 def _prerequisites(rules: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 const ROW = 30;
 const ORDERS = {
-  "failures first": (result) => (isBad(result) ? 2 : result.warnings ? 1 : 0),
+  "failures first": (result) => (isBad(result) ? 2 + severity(result) : result.warnings ? 1 : 0),
   suite: () => 0,
   "bound used": (result) => result.share ?? -1,
   slowest: (result) => result.time?.median ?? costOf(result)?.[1] ?? -1,

@@ -30,7 +30,7 @@ document.addEventListener("DOMContentLoaded", () => {
     band("cases", list.element, detail),
     speed.element,
   ];
-  put(page, page.firstChild, leftOutNotice(), band("overview", failuresCard(showOnly), testsCard(showOnly), devicesCard()), views);
+  put(page, page.firstChild, leftOutNotice(), earlierCard(), band("overview", failuresCard(showOnly), testsCard(showOnly), devicesCard()), views);
   if (!views) return;
 
   const restore = () => {

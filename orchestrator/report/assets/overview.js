@@ -58,9 +58,19 @@ function failuresCard(show) {
     return html("button", { onclick: () => show({ test, device, kind, status }) },
       html("span", { class: "line" }, html("b", { class: `tag ${status}` }, `${whole(totalOf(countsOf(results)))} ${kind}`), html("b", { class: "name" }, test, html("span", { class: "quiet" }, `@${device}`)), tags),
       finding && html("span", {}, "All have ", html("code", {}, finding.condition), others),
-      shown.length > 0 && html("span", { class: "quiet name" }, headline(shown[0])));
+      shown.length > 0 && html("span", { class: "quiet name" }, headline(worstOf(shown))));
   };
-  return groups.size > 0 && card("failures", "What the failures share", null, rowsOf([...groups.values()].sort((a, b) => b.length - a.length), row));
+  return groups.size > 0 && card("failures", "What the failures share", null, rowsOf([...groups.values()].sort((a, b) => bySeverity(worstOf(a), worstOf(b)) || b.length - a.length), row));
+}
+
+function earlierCard() {
+  const row = (result) =>
+    html("details", {},
+      html("summary", {}, html("b", { class: `tag ${result.status}` }, result.kind), " ", result.id),
+      block(result.message, "message"),
+      result.log && block(result.log, "log"),
+      copyable(result.rerun));
+  return run.earlier.length > 0 && card("earlier", "Earlier failures that this run did not select", null, run.earlier.map(row));
 }
 
 function testsCard(show) {

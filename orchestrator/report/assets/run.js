@@ -42,6 +42,11 @@ function shareOf(result) {
   return most;
 }
 
+/** How many times its limit a failure misses by. One with no limit, such as a crash, is the worst. */
+const severity = (result) => Math.min(Number.MAX_VALUE, result.kind === "regression" ? result.baseline?.ratio || Infinity : result.share > 1 ? result.share : Infinity);
+const bySeverity = (a, b) => severity(b) - severity(a);
+const worstOf = (results) => largest(results, severity);
+
 /** Counts by status. An entry of `run.leftOut` stands for several cases. */
 function countsOf(results) {
   const counts = {};

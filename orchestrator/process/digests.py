@@ -2,20 +2,38 @@
 
 import contextlib
 import os
+import stat
 import time
 
 import xxhash
 
+from orchestrator.process.scratch import cache_folder
+
 UNREADABLE = "unreadable"
+CHANGING = "changing"  # in place of the digest of a file that had several contents while it was in use
 
 _LARGE = 16 << 20
 _SETTLED = 2  # seconds: a write within the same tick of a coarse clock would leave the times as they are
 _LENGTH = 32
 
 
-def digest_of(file: str) -> str:
+def stamp_of(file: str) -> tuple[int, ...] | None:
+    """A value that any write to the file changes, even one that is undone later. None if there is no such file."""
     try:
         status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def digest_of(file: str) -> str:
+    """A digest of a file's name and contents, or of the names in a folder."""
+    try:
+        status = os.stat(file)
+        if stat.S_ISDIR(status.st_mode):
+            return xxhash.xxh3_128_hexdigest(os.fsencode("/".join(sorted({*os.listdir(file)} - {"__pycache__"}))))
+        if not stat.S_ISREG(status.st_mode):  # reading a pipe would take its data, or wait for ever
+            return CHANGING
         if status.st_size < _LARGE or time.time() - status.st_ctime < _SETTLED:
             return _read(file)
         return _remembered(file, f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} ")
@@ -33,8 +51,6 @@ def _read(file: str) -> str:
 
 
 def _remembered(file: str, stamp: str) -> str:
-    from orchestrator.execute.builds import cache_folder
-
     entry = cache_folder() / "digests" / xxhash.xxh3_128_hexdigest(os.fsencode(os.path.abspath(file)))
     with contextlib.suppress(OSError):
         if (known := entry.read_text()).startswith(stamp) and len(known) == len(stamp) + _LENGTH:
