@@ -48,6 +48,7 @@ _OPTIONS: dict[str, Any] = {
         "additionalProperties": {"type": ["string", "integer"]},
     },
     "probe": {**COMMAND, "description": "A command that succeeds while the board is there."},
+    "abort": {**COMMAND, "description": "A command that ends whatever a timed-out launch left running on the board."},
     "kind": {
         "type": "string",
         "title": "kind",

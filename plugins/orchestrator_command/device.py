@@ -19,7 +19,8 @@ class Programs(Device):
         where = f" at {self.target}" if self.target else ""
         description = f"any program{where}, run on files; without `time`, its time includes its start-up"
         identity = self.target and f"command:{self.target}"
-        return DeviceInfo(description, kind=self.options.get("kind", "hardware"), identity=identity)
+        kind = self.options.get("kind", "hardware")
+        return DeviceInfo(description, kind=kind, identity=identity, shareable=not self._board.is_named)
 
     def load(self, job: Job) -> Kernel:
         if not job.run:

@@ -83,6 +83,16 @@ class Files:
         contents = ((file.name, file.read_bytes()) for file in self._answers() if file.is_file())
         return {name: hashlib.blake2b(data).digest() for name, data in contents if data}
 
+    def forget(self, placeholder: str) -> None:
+        path = self.path(placeholder)
+        assert path
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+        if self._format != "npz":
+            self._outputs.mkdir(exist_ok=True)
+
     def forget_answers(self) -> None:
         self._result.unlink(missing_ok=True)
         if self._format == "npz":

@@ -1,92 +1,69 @@
 """One case's program: its inputs go out, it is launched, and its answers come back."""
 
+import itertools
+import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from orchestrator import Buffers, Command, DeviceError, Job, Kernel, KernelFault, Readback, SetupError, Unsupported
+from orchestrator import Buffers, DeviceError, Job, Kernel, KernelFault, Readback, SetupError, Unsupported, building
 from orchestrator_command.board import Board
 from orchestrator_command.figures import Figures
-from orchestrator_command.files import Files
-from orchestrator_command.placeholders import filled, names_in
-from orchestrator_command.process import Finished, execute
+from orchestrator_command.freshness import Snapshot, Tensors, Unchanged, are_identical, other_inputs
+from orchestrator_command.process import Finished
+from orchestrator_command.sharing import Turn
+from orchestrator_command.steps import Steps
+
+_LEAST_LIMIT = 60  # seconds
+_REMEDY = "Put {unique} in the board's paths, or give the device an `abort` command that ends such programs"
+
+
+class _Answers(NamedTuple):
+    tensors: Tensors
+    stored: dict[str, Any]  # the figures at {result}
 
 
 class Program(Kernel):
     writes_outputs = False
     round_trips = False
     _launched: Finished | None = None
-    _stored: dict[str, Any] | None = None  # the figures at {result}, once the answers of this launch are fetched
+    _answers: _Answers | None = None  # of the last launch, once they are fetched
 
     def __init__(self, job: Job, settings: Mapping[str, Any], board: Board) -> None:
-        self._job, self._board = job, board
-        self._launch: Command = settings["launch"]
-        self._write, self._read = _steps(settings.get("write", [])), _steps(settings.get("read", []))
-        self._lost, self._unsupported = settings.get("lost", ()), settings.get("unsupported", ())
+        self._job, self._board, self._turn = job, board, Turn()
         self._figures = Figures(job.run)
-        self._names = names_in([*self._write, self._launch, *self._read])
-        if self._figures.time_is_stored and "result" not in self._names:
+        self._steps = Steps(job, settings, board)
+        if self._figures.time_is_stored and "result" not in self._steps.names:
             raise SetupError("time: `key` is looked up in the file at {result}, but no command names that")
-        self._files = Files(job)
-        for name in self._names:
-            self._placeholder(name)  # a wrong one is refused before anything runs
-
-    def _placeholder(self, name: str) -> str:
-        if name == "artifacts":
-            return str(self._job.folder.absolute())
-        if name == "unique":
-            return self._files.folder.name
-        return str(self._files.path(name) or self._board.placeholder(name))
-
-    def _execute(self, command: Command, *, echo: bool = True) -> Finished:
-        done = execute(filled(command, self._placeholder), echo=echo)
-        if done.status in self._lost:
-            raise DeviceError(f"the device is lost: {done}")
-        return done
-
-    def _transfer(self, key: str, steps: list[Command]) -> None:
-        for step in steps:
-            if (done := self._execute(step)).status:
-                self._board.check_present(f"Before that, {done}")
-                raise SetupError(f"{key}: {done}")
 
     def write(self, buffers: Buffers) -> None:
-        self._buffers, self._launched = buffers, None
-        inputs = {name: buffer.array for name, buffer in buffers.inputs.items()}
-        if strided := [name for name, array in inputs.items() if not array.flags.c_contiguous]:
+        self._inputs, self._launched = {name: buffer.array for name, buffer in buffers.inputs.items()}, None
+        if strided := [name for name, array in self._inputs.items() if not array.flags.c_contiguous]:
             raise Unsupported(f"input '{strided[0]}' has strides, which a file cannot hold")
-        self._files.remove()
-        self._files = Files(self._job)
-        self._files.create()
-        self._send(inputs)
-        self._leftovers = self._peek()
-        if self._leftovers and inputs:
-            # They may well be the right answer, from an earlier launch. Another answer in their place shows whether
-            # the coming launch writes anything.
-            self._send({name: np.full_like(array, not array.any()) for name, array in inputs.items()})
-            self._execute(self._launch, echo=False)
-            self._send(inputs)
-            self._leftovers = self._peek()
+        if self._steps.shares_paths:
+            if not self._board.is_named:
+                self._turn.take()
+            self._board.abort_unfinished()
+        self._prepare()
 
-    def _send(self, inputs: Mapping[str, NDArray[Any]]) -> None:
-        self._files.write_inputs(inputs)
-        self._transfer("write", self._write)
+    def _prepare(self) -> None:
+        self._started = time.monotonic()
+        self._steps.renew_files()
+        self._steps.send(self._inputs)
+        self._before: Snapshot | None = self._steps.peek()
+        if self._inputs and (self._before.digests or self._steps.launch_fetches):
+            # What the board holds may well be the right answer, from an earlier launch. Another answer in its place
+            # shows what the coming launch writes.
+            self._before = self._replace_outputs(next(other_inputs(self._inputs)))
 
-    def _peek(self) -> dict[str, bytes]:
-        """The digests of what `read` would fetch now. Its steps fail, rightly, if there is nothing."""
-        if not self._read:
-            return {}
-        steps = list(self._read)
-        while len(steps) > 1 and not any(map(self._files.path, names_in(steps[-1:]))):
-            steps.pop()  # this one only cleans up, maybe the inputs too
-        self._files.forget_answers()
-        for step in steps:
-            self._execute(step, echo=False)
-        digests = self._files.digests()
-        self._files.forget_answers()
-        return digests
+    def _replace_outputs(self, other: Tensors) -> Snapshot | None:
+        """Launch on other inputs, and send the case's again. Gives what the board then holds, if that is known."""
+        self._steps.send(other)
+        failed = self._steps.launch(echo=False).status
+        fetched = self._steps.take_snapshot()
+        self._steps.send(self._inputs)
+        if self._steps.launch_fetches:
+            return None if failed else fetched
+        return self._steps.peek()
 
     def launch(self, count: int) -> float | None:
         """None has the core time the commands, and mark that as the host's clock."""
@@ -96,31 +73,98 @@ class Program(Kernel):
     def _launch_once(self) -> float | None:
         timed_by_file = self._figures.time_is_stored
         if timed_by_file and self._launched:
-            self.write(self._buffers)  # or the last launch's file might give the time
-        self._stored = None
-        done = self._launched = self._execute(self._launch)
-        if done.status in self._unsupported:
-            raise Unsupported(done.printed.strip().rpartition("\n")[2] or str(done).partition("\n")[0])
-        if done.status:
-            self._board.check_present(f"Before that, {done}")
-            raise KernelFault(str(done), crashed=done.signal is not None)
-        return self._figures.stored_seconds(self._fetch()) if timed_by_file else self._figures.printed_seconds(done)
+            self._prepare()  # or the last launch's file might give the time
+        self._answers = None
+        done = self._launched = self._steps.launch()
+        self._steps.check(done)
+        if timed_by_file:
+            return self._figures.stored_seconds(self._trusted_answers().stored)
+        return self._figures.printed_seconds(done)
 
-    def _fetch(self) -> dict[str, Any]:
-        if self._stored is None:
-            self._transfer("read", self._read)
-            if self._leftovers and (stale := self._leftovers.items() & self._files.digests().items()):
+    def _trusted_answers(self) -> _Answers:
+        if self._answers is None:
+            answers = self._fetch()
+            unfinished = self._board.launches.unfinished() if self._steps.shares_paths else []
+            if unfinished and (answers.tensors or answers.stored):
+                print(f"command: launching again, since the program of {unfinished[0]} may still run. {_REMEDY}.")
+                answers = self._confirmed_off_the_clock(answers, len(unfinished))
+            self._answers = answers
+        return self._answers
+
+    def _fetch(self) -> _Answers:
+        steps = self._steps
+        steps.fetch()
+        tensors = steps.files.read_outputs()
+        answers = _Answers(tensors, steps.files.read_result() if "result" in steps.names else {})
+        if self._before is None or self._before.digests or self._before.tensors:
+            self._check_fresh(steps.snapshot(tensors))
+        return answers
+
+    def _check_fresh(self, fetched: Snapshot) -> None:
+        """One launch may rightly leave an element as it was, so further ones are tried before it is called stale."""
+        unchanged = Unchanged(fetched, self._inputs)
+        if self._before is not None:
+            unchanged.compare(self._before, fetched)
+        further = itertools.islice(other_inputs(self._inputs), 1, None)
+        while doubt := unchanged.doubt():
+            if (other := next(further, None)) is None:
                 raise SetupError(
-                    f"{min(stale)[0]} may be stale: `read` fetched the same bytes before the launch as after it. "
-                    "Either the program did not write it, or a `write` step must remove it from the board"
+                    f"{doubt} may be stale: the board held the same before the launch as after it. Either the program "
+                    "did not write that, or the board's paths need {unique}, or a `write` step must remove the file"
                 )
-            self._stored = self._files.read_result() if "result" in self._names else {}
-        return self._stored
+            self._steps.files.forget_answers()
+            if (before := self._replace_outputs(other)) is not None:
+                self._steps.check(self._steps.launch(echo=False))
+                self._steps.fetch()
+                unchanged.compare(before, self._steps.take_snapshot())
+
+    def _confirmed_off_the_clock(self, answers: _Answers, unfinished: int) -> _Answers:
+        self._steps.limit = _LEAST_LIMIT + 10 * (time.monotonic() - self._started)
+        with building():
+            try:
+                return self._confirmed(answers, unfinished)
+            except KernelFault as error:  # Inside `building`, the core would blame the suite.
+                fault = error
+            finally:
+                self._steps.limit = None
+        raise fault
+
+    def _confirmed(self, answers: _Answers, unfinished: int) -> _Answers:
+        """Each unfinished program can supply one launch's answers, so one launch more than that must give them."""
+        steps, started, tensors = self._steps, self._started, answers.tensors
+        for _ in range(unfinished):
+            self._prepare()
+            steps.check(steps.launch(echo=False))
+            again = self._fetch().tensors
+            tensors = {name: array for name, array in tensors.items() if name in again}
+            if answers.tensors and not tensors:
+                return answers._replace(tensors={})
+            if differing := [name for name, array in tensors.items() if not are_identical(array, again[name])]:
+                raise SetupError(
+                    f"output '{differing[0]}' may be stale: it differs from launch to launch, and the program of an "
+                    f"earlier launch that was cut off may still be writing it. {_REMEDY}"
+                )
+        if not steps.launch_fetches:
+            self._check_quiet(time.monotonic() - started, tensors)
+        return answers._replace(tensors=tensors)
+
+    def _check_quiet(self, seconds: float, answers: Tensors) -> None:
+        """A program that wrote more than once in that time is in a loop, and so will write again."""
+        self._prepare()
+        assert self._before
+        time.sleep(seconds)
+        after = self._steps.peek()
+        is_answered = answers and all(
+            x in after.tensors and are_identical(after.tensors[x], answers[x]) for x in answers
+        )
+        if is_answered or after.digests != self._before.digests:
+            raise DeviceError(f"the program of an earlier launch seems to be still writing the outputs. {_REMEDY}")
 
     def read(self, buffers: Buffers) -> Readback:
         assert self._launched
-        result = self._figures.result(self._launched, self._fetch())
-        tensors = self._files.read_outputs()
+        answers = self._trusted_answers()
+        self._turn.release()
+        result, tensors = self._figures.result(self._launched, answers.stored), dict(answers.tensors)
         for name, buffer in buffers.outputs.items():  # those in place, which the core takes from their buffers
             array, wanted = tensors.pop(name, None), buffer.array
             if array is None or (array.shape, array.dtype) not in (buffer.type, (wanted.shape, wanted.dtype)):
@@ -130,8 +174,5 @@ class Program(Kernel):
         return Readback(tensors, result)
 
     def close(self) -> None:
-        self._files.remove()
-
-
-def _steps(written: Command | list[Command]) -> list[Command]:
-    return [written] if isinstance(written, Command) else written
+        self._turn.release()
+        self._steps.files.remove()

@@ -1,15 +1,17 @@
-"""Real programs on this machine. A folder and `cp` play the board."""
+"""Real programs on this machine. A folder and `cp` play the board; test_ssh.py has a real server."""
 
-import os
 import re
+import subprocess
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import orchestrator
 from orchestrator_command.figures import Pattern
+from orchestrator_command.freshness import Snapshot, Unchanged
 from orchestrator_command.placeholders import filled
 from orchestrator_command.process import Finished
 
@@ -65,26 +67,6 @@ def test_the_manuals_suite_finds_its_program_beside_it_and_a_failure_replays(pro
     (project.folder / "my suite/infer").unlink()
     orchestrator.run(*project.folder.glob("results/failures/*"), output="again")
     assert project.report("again")["cases"][0]["kind"] == "mismatch"
-
-
-def test_the_manuals_board_works_with_local_programs_named_ssh_and_scp(project, root, monkeypatch):
-    script(project, "bin/ssh", 'test -d board || exit 255; shift; exec "$@"')
-    script(project, "bin/scp", 'exec cp "${1#root@board:}" "${2#root@board:}"')
-    monkeypatch.setenv("PATH", f"{project.folder}/bin{os.pathsep}{os.environ['PATH']}")
-    project.write("orchestrator.yaml", manual(root)[1].replace("/tmp/", "board/"))
-    suite = """
-        optional_devices: [board]
-        defaults: {op: copy, inputs: {x: {shape: [9]}}, outputs: {x: {}}}
-        cases:
-          - {name: good, iterations: 2, run: {command: {launch: [ssh, "{address}", cp, board/in.npz, board/out.npz]}}}
-          - {name: idle, run: {command: {launch: [ssh, "{address}", "true"]}}}
-          - {name: gone, run: {command: {launch: [ssh, "{address}", sh, -c, "rm -r board; exit 1"]}}}
-    """
-    assert set(verdicts(run(project, suite)).values()) == {"skipped"}
-    (project.folder / "board").mkdir()
-    cases = run(project, suite)
-    assert verdicts(cases) == {"good": "passed", "idle": "setup", "gone": "device"}
-    assert "does not answer its probe" in cases["gone"]["message"]
 
 
 def test_every_format_carries_every_kind_of_tensor(project):
@@ -216,6 +198,154 @@ def test_what_an_earlier_launch_left_on_the_board_never_passes(project):
     assert (project.folder / "launches").read_text() == "\n\n"
 
 
+ON_BOARD = """
+import os, sys, numpy as np
+mode, x = sys.argv[1], np.fromfile("board/x", sys.argv[2])
+if mode == "picky" and len(set(x)) == 1:
+    sys.exit(1)
+if mode == "in_place":
+    np.maximum(x, 0).tofile("board/x")
+elif mode != "idle":
+    out = np.maximum(x, 0) if mode == "relu" else x
+    with open("board/out", "r+b" if os.path.exists("board/out") else "wb") as file:
+        file.write(out[: -1 if mode == "partial" else None].tobytes())
+"""
+
+
+def test_a_program_that_rewrites_part_of_an_old_file_never_passes(project):
+    project.write("board/run.py", ON_BOARD)
+    cases = run(
+        project,
+        """
+        defaults:
+          op: copy
+          inputs: {x: {values: [1, -9, 3, 4, -7, -8]}}
+          run:
+            command:
+              format: raw
+              write: [cp, "{inputs.x}", board/x]
+              launch: ["{python}", board/run.py, whole, f4]
+              read: [cp, board/out, "{outputs.out}"]
+        cases:
+          - {name: whole}
+          - {name: partial, run: {command: {launch: ["{python}", board/run.py, partial, f4]}}}
+          - {name: relu, op: relu, run: {command: {launch: ["{python}", board/run.py, relu, f4]}}}
+          - name: in_place
+            op: relu
+            run: {command: {launch: ["{python}", board/run.py, in_place, f4], read: [cp, board/x, "{outputs.out}"]}}
+          - {name: integers, inputs: {x: {dtype: i32}}, run: {command: {launch: ["{python}", board/run.py, whole, i4]}}}
+          - {name: partial_integers, inputs: {x: {dtype: i32}}, run: {command: {launch: ["{python}", board/run.py, partial, i4]}}}
+        """,
+    )
+    assert verdicts(cases) == dict.fromkeys(cases, "passed") | {"partial": "setup", "partial_integers": "setup"}
+    assert "1 of the 6 elements of output 'out' may be stale" in cases["partial"]["message"]
+
+
+def test_a_zero_point_may_stay_but_other_integers_may_not():
+    def doubt(before, after):
+        before, after = (Snapshot({}, {"y": np.int8(values)}) for values in (before, after))
+        unchanged = Unchanged(after, {})
+        unchanged.compare(before, after)
+        return unchanged.doubt()
+
+    assert doubt([-128, -128, 0, 1, 2], [-128, -128, 0, 5, 6]) is None
+    assert doubt([-128, -128, 0, 1, 6], [-128, -128, 0, 5, 6]) == "1 of the 5 elements of output 'y'"
+    assert doubt([0, 0], [0, 0]) == "output 'y'"
+
+
+def test_a_launch_that_fetches_an_old_file_itself_never_passes(project):
+    project.write("board/run.py", ON_BOARD)
+    script(
+        project, "all", f'echo >> launches; cp "$2" "$1/x" && {sys.executable} "$1/run.py" $4 f4 && cp "$1/out" "$3"'
+    )
+    launch = 'run: {command: {launch: [./all, "{target}", "{inputs.x}", "{outputs.out}", %s]}}'
+    head = "defaults: {op: copy, inputs: {x: {values: [1, -2, 3]}}, run: {command: {format: raw}}}\ncases:\n"
+    lines = [f"- {{name: {mode}, {launch % mode}}}" for mode in ("whole", "idle", "partial", "picky")]
+    lines.append(f"- {{name: zeros, op: relu, inputs: {{x: {{values: [-1, -2, -3]}}}}, {launch % 'relu'}}}")
+    cases = run(project, head + "\n".join(lines), devices=["command:board"])
+    assert verdicts(cases) == dict.fromkeys(cases, "passed") | {"idle": "setup", "partial": "setup"}
+
+    (project.folder / "launches").unlink()
+    own_paths = launch % 'whole, "{unique}"'
+    local = launch.replace('"{target}"', "board") % "whole"
+    cases = run(project, head + f"- {{name: a, {own_paths}}}\n- {{name: b, {local}}}", devices=["command:board"])
+    assert (set(verdicts(cases).values()), (project.folder / "launches").read_text()) == ({"passed"}, "\n\n")
+
+
+@pytest.mark.parametrize("writes", ["2 4 6 8 10 12", " ".join(map(str, [2, *range(4, 40)]))])
+def test_a_program_that_outlives_its_launch_and_writes_in_a_loop_never_passes(project, writes):
+    """It writes the answer just before the fetches with these numbers: after both launches, and then with none."""
+    script(project, "fetch", f'''
+        echo >> fetches
+        case " {writes} " in *" $(wc -l < fetches) "*) cp answer out;; esac
+        cp out "$1"
+    ''')  # fmt: skip
+    project.write("answer", np.float32([1, 2]).tobytes())
+    defaults = """
+        defaults:
+          op: copy
+          inputs: {x: {values: [1, 2]}}
+          run: {command: {format: raw, write: [rm, -f, out], read: [./fetch, "{outputs.out}"]}}
+    """
+    run(project, defaults + "    cases: [{name: c, run: {command: {launch: [sh, -c, exit 124]}}}]")
+    (project.folder / "fetches").unlink()
+    (case,) = run(project, defaults + "    cases: [{name: c, run: {command: {launch: ['true']}}}]").values()
+    assert case["status"] != "passed"
+    assert "still writing" in case["message"] or "may be stale" in case["message"]
+
+
+def test_a_failed_read_is_the_programs_fault_only_if_the_file_is_missing(project):
+    cases = run(
+        project,
+        COPY
+        + """
+  - {name: missing, run: {command: {launch: ["true"], read: [cp, absent, "{outputs.out}"]}}}
+  - {name: slip, run: {command: {launch: ["true"], read: [cp, --slip, "{outputs.out}"]}}}
+  - {name: trace, run: {command: {read: [cp, absent, "{artifacts}"]}}}
+  - {name: undeclared, op: null, reference: none, run: {command: {format: npz, launch: ["true"], read: [cp, absent, "{outputs}"]}}}
+""",
+    )
+    assert list(verdicts(cases).values()) == ["missing-output", "setup", "setup", "exception"]
+
+
+def test_only_255_in_lost_is_put_to_the_probe(project):
+    project.write(
+        "orchestrator.yaml", "devices: {board: {plugin: command, options: {probe: ['true'], lost: [70, 255]}}}"
+    )
+    suite = "cases: [{name: c, matrix: {n: [70, 255]}, reference: none, run: {command: {launch: [sh, -c, exit $n]}}}]"
+    assert list(project.verdicts(suite, devices=["board"]).values()) == ["device", "crash"]
+
+
+def start_run(project, name, suite):
+    words = [*project.command, "run", project.write(f"{name}.yaml", suite), "-o", name]
+    return subprocess.Popen(words, stdout=subprocess.DEVNULL)
+
+
+def test_runs_of_local_programs_do_not_wait_for_each_other(project):
+    script(project, "meet", 'touch "$1"; until test -e "$2"; do sleep 0.05; done')
+    suite = "cases: [{name: c, timeout: 60, reference: none, run: {command: {launch: [./meet, %s]}}}]"
+    runs = [start_run(project, "a", suite % "one, two"), start_run(project, "b", suite % "two, one")]
+    assert [each.wait() for each in runs] == [0, 0]
+
+
+def test_runs_take_turns_at_fixed_paths_that_only_their_suites_name(project):
+    suite = """
+        cases:
+          - name: c
+            op: copy
+            matrix: {n: [1, 2, 3, 4, 5, 6]}
+            inputs: {x: {shape: [$n]}}
+            run:
+              command:
+                format: raw
+                write: [[mkdir, board], [cp, "{inputs.x}", board/x]]
+                launch: [sh, -c, "sleep 0.1; cp board/x board/out"]
+                read: [[cp, board/out, "{outputs.out}"], [rm, -r, board]]
+    """
+    runs = [start_run(project, name, suite) for name in "ab"]
+    assert [each.wait() for each in runs] == [0, 0]
+
+
 @pytest.mark.usefixtures("scratch")  # a worker that is killed leaves its files
 def test_how_a_program_ends(project):
     script(project, "end", 'echo "first"; echo "last words" >&2; eval "$1"')
@@ -226,6 +356,7 @@ def test_how_a_program_ends(project):
         cases:
           - {name: crash, run: {command: {launch: [./end, kill -SEGV $$$$]}}}
           - {name: relayed, run: {command: {launch: [./end, exit 134]}}}
+          - {name: no_signal, run: {command: {launch: [./end, exit 146]}}}
           - {name: lost, xfail: covers no lost device, run: {command: {launch: [./end, exit 255]}}}
           - {name: lost_writing, run: {command: {launch: ["true"], write: [./end, exit 255]}}}
           - {name: failed_writing, run: {command: {launch: ["true"], write: [./end, exit 77]}}}
@@ -239,6 +370,7 @@ def test_how_a_program_ends(project):
     assert verdicts(cases) == {
         "crash": "crash",
         "relayed": "crash",
+        "no_signal": "exception",
         "lost": "device",
         "lost_writing": "device",
         "failed_writing": "setup",
