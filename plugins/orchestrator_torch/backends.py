@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import re
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,9 @@ from orchestrator import DeviceError, flush_host_caches, host_processor
 
 _BALLAST = 512 << 20  # bytes; twice the last cache of any GPU so far
 _POISON = 0xFF  # NaN in most float types
+# These run some operators on the CPU whatever the environment says, with only a warning.
+_FALL_BACK = ("mps", "xpu")
+CPU_FALLBACK = re.compile(r"(?is).*\bfall(s|ing)? ?back\b.*\bCPU\b")
 
 
 class Backend:
@@ -33,11 +38,17 @@ class Backend:
             return False
         return True
 
-    def reset(self) -> None:
+    def reset(self, seed: int) -> None:
         """Undo what an earlier case did to the device's state."""
-        torch.default_generator.manual_seed(0)
+        seed %= 2**64  # PyTorch takes no larger one.
+        torch.default_generator.manual_seed(seed)
         if hasattr(self._module, "manual_seed"):
-            self._module.manual_seed(0)
+            self._module.manual_seed(seed)
+
+    def forbid_cpu_fallback(self) -> None:
+        if self.device.type in _FALL_BACK:
+            torch.set_warn_always(True)  # Otherwise only the first such operator in the process warns.
+            warnings.filterwarnings("error", CPU_FALLBACK.pattern, UserWarning)
 
     def flush_caches(self) -> None:
         torch.zeros(_BALLAST, dtype=torch.uint8, device=self.device)
@@ -109,10 +120,10 @@ class Gpu(Backend):
     def synchronize(self) -> None:
         self._module.synchronize(self.device)  # every stream
 
-    def reset(self) -> None:
+    def reset(self, seed: int) -> None:
         self._module.set_device(self.device)
         self._module.set_stream(self._stream)
-        super().reset()
+        super().reset(seed)
 
     def run(self, work: Callable[[], None]) -> float:
         self._start.record(self._stream)

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from orchestrator import Buffers, Job, Kernel, Readback, SetupError, Unsupported, UserFunction, to_array
+from orchestrator import Buffers, Job, Kernel, KernelFault, Readback, SetupError, Unsupported, UserFunction, to_array
 from orchestrator_torch import compilers, settings, stock
-from orchestrator_torch.backends import Backend
+from orchestrator_torch.backends import CPU_FALLBACK, Backend
 from orchestrator_torch.memory import DeviceMemory
 
 # How PyTorch says that it has no kernel, where it does not raise NotImplementedError.
@@ -23,6 +23,7 @@ class _TorchKernel(Kernel):
     """Runs under the `strict` settings with the module's `own` and the case's on top, and then restores them."""
 
     _call: Callable[[], Any]
+    _cpu_fallback: type[Exception]
 
     def __init__(self, job: Job, backend: Backend, strict: settings.Settings, own: settings.Settings) -> None:
         self._job, self._backend, self._strict = job, backend, strict
@@ -39,6 +40,7 @@ class _TorchKernel(Kernel):
     def write(self, buffers: Buffers) -> None:
         self._returned = None
         settings.apply(self._settings)  # a reference may have run since the last launch
+        self._backend.forbid_cpu_fallback()
         self._memory.upload(buffers)
         self._call = self._bind(buffers)
         self._backend.synchronize()
@@ -54,6 +56,10 @@ class _TorchKernel(Kernel):
             return self._backend.run(repeat)
         except torch.OutOfMemoryError as error:
             raise SetupError(str(error)) from None
+        except UserWarning as warning:
+            if not CPU_FALLBACK.match(str(warning)):
+                raise
+            raise self._cpu_fallback(f"PyTorch ran an operator on the CPU: {warning}") from None
 
     def close(self) -> None:
         self._returned = None
@@ -62,6 +68,8 @@ class _TorchKernel(Kernel):
 
 
 class UserKernel(_TorchKernel):
+    _cpu_fallback = KernelFault
+
     def __init__(
         self, job: Job, backend: Backend, strict: settings.Settings, own: settings.Settings, function: UserFunction
     ) -> None:
@@ -95,6 +103,8 @@ class UserKernel(_TorchKernel):
 
 
 class StockKernel(_TorchKernel):
+    _cpu_fallback = Unsupported
+
     def _bind(self, buffers: Buffers) -> Callable[[], Any]:
         if any(x.array.dtype != x.type.dtype for x in (*buffers.inputs.values(), *buffers.outputs.values())):
             raise Unsupported("torch has no stock operators on packed tensors")

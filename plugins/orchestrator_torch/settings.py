@@ -71,7 +71,6 @@ _SETTINGS = {
         for kind in ("cpu", "cuda", "mps", "xpu")
     },
 }
-_made_by_import: dict[str, Settings] = {}
 
 
 def _read(setting: _Setting) -> Any:
@@ -111,8 +110,5 @@ def asked_for(run: Mapping[str, Any]) -> Settings:
     return asked
 
 
-def made_by(module: str, before: Settings) -> Settings:
-    """What importing a module changed. It is imported once, but each of its cases must run as its author meant."""
-    if module not in _made_by_import:
-        _made_by_import[module] = {name: value for name, value in current().items() if value != before.get(name)}
-    return _made_by_import[module]
+def changed_since(before: Settings) -> Settings:
+    return {name: value for name, value in current().items() if value != before.get(name)}

@@ -191,6 +191,86 @@ def test_global_settings_belong_to_one_case(project):
     assert imports["tf32"] == imported["tf32"] == [True, False, False]
 
 
+def test_a_file_keeps_its_settings_whatever_imported_it_first(project):
+    fast = "import torch\nfrom k import state\ntorch.backends.cuda.matmul.allow_tf32 = True\n"
+    rest = "def reference(x): return -x\ndef inputs(rng): return {'x': rng.normal(size=4).astype('f4')}\n"
+    for name in ("referred", "generating", "flags", "package/__init__"):
+        project.write(f"{name}.py", fast + rest)
+    for name, line in {
+        "one": "import flags",
+        "two": "from flags import reference",
+        "three": "import package.sub",
+    }.items():
+        project.write(f"{name}.py", f"from k import state\n{line}")
+    project.write("package/sub.py", "")
+    project.write(
+        "undoes.py", "import torch, flags\ntorch.backends.cuda.matmul.allow_tf32 = False\nfrom flags import state"
+    )
+    cases = project.run(
+        """
+        defaults: {op: neg, inputs: {x: {shape: [4]}}, run: {torch: {call: "k.py:state"}}}
+        cases:
+          - {name: imports, matrix: {k: [referred, package/__init__]}, reference: {call: "$(k).py:reference"}, run: {torch: {tf32: true}}}
+          - {name: generates, inputs: "generating.py:inputs"}
+          - {name: own, matrix: {k: [referred, generating, one, two, flags, three]}, run: {torch: {call: "$(k).py:state"}}}
+          - {name: undoes, run: {torch: {call: "undoes.py:state"}}}
+          - {name: plain}
+        """,
+        devices="torch:cpu",
+        jobs=1,
+    )
+    assert set(verdicts(cases.values())) == {"passed"}
+    assert [case["result"]["tf32"][0] for case in cases.values()][2:] == [False, *[True] * 6, False, False]
+
+
+def test_the_seed_is_the_runs(project, torch):
+    project.write("r.py", "import torch\ndef draw(): return {'drawn': torch.rand(())}")
+    suite = "cases: [{name: c, matrix: {n: [1, 2]}, reference: none, run: {torch: {call: 'r.py:draw'}}}]"
+    drawn = [case["result"]["drawn"] for case in project.run(suite, devices="torch:cpu", jobs=1, seed=7).values()]
+    assert drawn == [pytest.approx(torch.rand((), generator=torch.Generator().manual_seed(7)).item())] * 2
+
+
+FAKE_FALLBACK = """
+    import os, warnings
+    import orchestrator
+
+    def fall_back(x, out=None):
+        import torch
+        if torch.is_warn_always_enabled():  # Otherwise an earlier operator has had the only warning.
+            warnings.warn(WORDINGS[len(x)])
+        return -x
+
+    def kernel(x):
+        return {"out": fall_back(x), "allowed": [os.environ[f"PYTORCH_ENABLE_{x}_FALLBACK"] for x in ("MPS", "XPU")]}
+
+    WORDINGS = {1: "aten::neg will fall back to run on the CPU.", 2: "Op fallback from XPU to CPU", 3: "something else"}
+
+    if "ORCHESTRATOR_WORKER" in os.environ:
+        from orchestrator_torch import device, backends, stock
+        backends._FALL_BACK = ("cpu",)
+        stock.bind = lambda op, inputs, params, out: lambda: fall_back(*inputs)
+        warnings.simplefilter("ignore")
+
+    @orchestrator.hookimpl
+    def orchestrator_devices():
+        return []
+"""
+
+
+def test_an_operator_that_falls_back_to_the_cpu_never_passes(project, monkeypatch):
+    monkeypatch.setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1")
+    suite = """
+        defaults: {op: neg, matrix: {n: [1, 2, 3]}, inputs: {x: {shape: [$n]}}}
+        cases: [{name: stock}, {name: own, run: {torch: {call: "fake_fallback.py:kernel"}}}]
+    """
+    project.cli(
+        "run", project.write("s.yaml", suite), "-dtorch", "-j1", "-p", project.write("fake_fallback.py", FAKE_FALLBACK)
+    )
+    cases = project.report()["cases"]
+    assert verdicts(cases) == ["skipped", "skipped", "passed", "exception", "exception", "passed"]
+    assert ("aten::neg" in cases[3]["message"], cases[5]["result"]["allowed"]) == (True, ["0", "0"])
+
+
 def test_the_manual_and_the_example(project, root):
     page = (root / "docs/devices/torch.md").read_text()
     project.write("kernels.py", re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
