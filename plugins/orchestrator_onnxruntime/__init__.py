@@ -35,6 +35,8 @@ _OPTIONS = {
         "additionalProperties": {"type": ["string", "number"]},
         "description": "The execution provider's own options.",
     },
+    "package": {"type": "string", "description": "The Python package of a plugin provider, such as onnxruntime_qnn."},
+    "library": {**PATH, "description": "The shared library of a plugin provider."},
 }
 
 

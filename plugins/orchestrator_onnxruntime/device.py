@@ -27,11 +27,17 @@ class OnnxRuntime(Device):
         self._provider = Provider(target, options)
 
     def describe(self) -> DeviceInfo:
-        return DeviceInfo(
-            f"ONNX Runtime's {self._provider.name}, with {host_processor()}",
-            {"onnxruntime": ort.__version__, "onnx": onnx.__version__},
-            facts={"provider": self._provider.name, "threads": self._provider.threads, "has_locale": _has_locale()},
-        )
+        provider = self._provider
+        where = f" on the {provider.hardware}" if provider.hardware else ""
+        facts = {
+            "provider": provider.name,
+            "provider_options": provider.options,
+            "hardware": provider.hardware,
+            "threads": provider.threads,
+            "has_locale": _has_locale(),
+        }
+        versions = {"onnxruntime": ort.__version__, "onnx": onnx.__version__}
+        return DeviceInfo(f"ONNX Runtime's {provider.name}{where}, with {host_processor()}", versions, facts=facts)
 
     def load(self, job: Job) -> Kernel:
         if not job.run:

@@ -1,6 +1,8 @@
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import hypothesis
 import hypothesis.strategies as st
@@ -271,6 +273,50 @@ def test_no_provider_falls_back_to_the_cpu(project, needs):
     for absent in project.run(text, devices=["onnxruntime:nonesuch"]).values():
         assert absent["kind"] == "device"
         assert "no provider 'nonesuch'" in absent["message"]
+
+
+def on_fake_providers(project, devices):
+    """The cases on each of these lab entries, and what the reports say of each."""
+    model("add.onnx", ADD)
+    model("uncompilable.onnx", ADD)
+    model("mixed.onnx", ADD)
+    project.write("fake_ep.py", "def get_library_path(): return 'libfake.so'")
+    project.write("orchestrator.yaml", json.dumps({"devices": {f"d{n}": entry for n, entry in enumerate(devices)}}))
+    blocks = {x: (f"model: {x}.onnx, cpu_fallback: true", "reference: none") for x in ("add", "uncompilable", "mixed")}
+    fake, names = Path(__file__).with_name("fake_providers.py"), [f"d{n}" for n in range(len(devices))]
+    project.cli("run", project.write("s.yaml", suite(**blocks)), "-p", fake, *(f"-d{name}" for name in names))
+    report = project.report()
+    return [([x for x in report["cases"] if x["device"] == name], report["devices"][name]) for name in names]
+
+
+def test_openvino_never_takes_the_cpu_unseen(project):
+    def openvino(end="", **options):
+        return {"plugin": f"onnxruntime:openvino{end}", "options": {"provider_options": options}}
+
+    named = [openvino(":npu"), openvino(device_type="AUTO:GPU,NPU"), openvino(":gpu.1"), openvino(device_type="CPU")]
+    unnamed = [openvino(), openvino(":auto"), openvino(":hetero:npu,cpu"), openvino(":npu", device_id="CPU")]
+    results = on_fake_providers(project, named + unnamed)
+    verdicts = [[case.get("kind", case["status"]) for case in cases] for cases, _ in results]
+    assert verdicts == [["passed", "exception", "exception"]] * 2 + [["passed"] * 3] * 2 + [["device"] * 3] * 4
+    assert "`cpu_fallback` cannot allow that" in results[0][0][2]["message"]
+    assert results[2][0][2]["result"] == {"cpu_nodes": {"Add": 1}}
+    assert [info["hardware"] for _, info in results[:4]] == ["NPU", "AUTO:GPU,NPU", "GPU.1", "CPU"]
+    assert "on the CPU" in results[3][1]["description"]
+
+
+def test_a_plugin_provider_takes_the_cpu_only_when_told_to(project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(project.folder), prepend=os.pathsep)
+    targets = ["both", "both:cpu", "host:cpu", "host", "both:1"]
+    devices = [{"plugin": f"onnxruntime:{target}", "options": {"package": "fake_ep"}} for target in targets]
+    results = on_fake_providers(project, [*devices, {"plugin": "onnxruntime:both", "options": {"package": "absent"}}])
+    assert [info.get("hardware") for _, info in results] == ["NPU", "CPU", "CPU", None, None, None]
+    assert [cases[0].get("kind") for cases, _ in results] == [None] * 3 + ["device"] * 3
+    assert "host:cpu" in results[3][0][0]["message"]
+
+
+def test_tensorrt_starts_with_its_libraries_and_without_tf32(project):
+    ((_, info),) = on_fake_providers(project, [{"plugin": "onnxruntime:tensorrt"}])
+    assert info["provider"] == "TensorrtExecutionProvider"
 
 
 def test_threads_are_an_option(project):
