@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestrator import Device, DeviceError, DeviceInfo, Job, Kernel, SetupError, suggest
 from orchestrator_cvitek.cast import Cast, check_supported
+from orchestrator_cvitek.failures import copy_syslog_to_stderr
 from orchestrator_cvitek.model import Model
 from orchestrator_cvitek.network import Network
 from orchestrator_cvitek.release import VERSION
@@ -19,6 +20,7 @@ class Tpu(Device):
         super().__init__(target, options)
         if target and target not in CHIPS:
             raise DeviceError(f"cvitek has no chip '{target}'{suggest(target, CHIPS)}")
+        copy_syslog_to_stderr()
         self._libraries = Installation.at(locate(options.get("runtime")))
         # Loaded models that no case is using, the longest unused first.
         self._idle: list[tuple[object, Model]] = []

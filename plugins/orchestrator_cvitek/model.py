@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from orchestrator import SetupError, Unsupported, numpy_dtype
 from orchestrator_cvitek.container import inspect
+from orchestrator_cvitek.failures import check_log, log_size
 from orchestrator_cvitek.runtime import Installation
 
 _DTYPES = ("float32", "int32", "uint32", "bfloat16", "int16", "uint16", "int8", "uint8")  # by CVI_FMT
@@ -82,12 +83,15 @@ class Model:
             raise
 
     def forward(self) -> None:
+        start = log_size()
         self.runtime.call("CVI_NN_Forward", self._handle, *self._lists)
+        check_log(start)
 
     def forward_async(self) -> None:
-        task = c_void_p()
+        task, start = c_void_p(), log_size()
         self.runtime.call("CVI_NN_ForwardAsync", self._handle, *self._lists, byref(task))
         self.runtime.call("CVI_NN_ForwardWait", self._handle, task, success=1)  # it passes on a C++ `true`
+        check_log(start)
 
     def close(self) -> None:
         self.runtime.call("CVI_NN_CleanupModel", self._handle)

@@ -85,7 +85,7 @@ def test_the_vendor_suites_pass_and_save_the_raw_outputs(bench, root):
 
 
 def test_the_manual_works(bench, root, libraries):
-    models, cast, lab = re.findall(r"```yaml\n(.*?)```", (root / "docs/devices/cvitek.md").read_text(), re.DOTALL)
+    models, cast, lab, _ = re.findall(r"```yaml\n(.*?)```", (root / "docs/devices/cvitek.md").read_text(), re.DOTALL)
     shutil.copytree(libraries, "sdk/lib")
     bench.write("orchestrator.yaml", lab)
     summary = orchestrator.run([bench.write("a.yaml", models), bench.write("b.yaml", cast)], strict=True, jobs=1)
@@ -344,6 +344,58 @@ def test_a_fake_board_gets_flushes_and_gives_its_counters(bench, libraries):
     assert (bench.folder / "results" / counted["artifacts"][0] / "pmu_des.csv").exists()
     assert "artifacts" not in plain
     assert any("absent cannot be opened" in case["message"] for id, case in cases.items() if id.endswith("@off"))
+
+
+# Preloaded under the real runtime: from the given command buffer on, or for that one alone, the TPU does nothing.
+FAKE_DEAD_TPU = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <syslog.h>
+static int runs, copies_to_stderr;
+int CVI_RT_RunCmdbufEx(void *a, void *b, void *c) {
+    if (++runs >= atoi(getenv("FIRST")) && runs <= atoi(getenv("LAST"))) return -1;
+    Dl_info caller;
+    dladdr(__builtin_return_address(0), &caller);
+    void *real = dlsym(dlopen(caller.dli_fname, RTLD_NOW | RTLD_NOLOAD), "CVI_RT_RunCmdbufEx");
+    return ((int (*)(void *, void *, void *))real)(a, b, c);
+}
+#ifdef SYSLOG  // The runtime's messages go where a board's build sends them.
+void openlog(const char *name, int options, int facility) { copies_to_stderr = options & LOG_PERROR; }
+int __printf_chk(int flag, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    return copies_to_stderr ? vfprintf(stderr, format, values) : 0;
+}
+#endif
+"""
+
+
+@pytest.mark.parametrize("log", ["STDOUT", "SYSLOG"])
+def test_a_dead_tpu_is_a_device_error(bench, log):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    bench.write("fake.c", FAKE_DEAD_TPU)
+    subprocess.run(["cc", "-shared", "-fPIC", f"-D{log}", "fake.c", "-o", "fake.so", "-ldl"], check=True)
+    env = f"LD_PRELOAD: {bench.folder}/fake.so, FIRST: '%d', LAST: '%d'"
+    lives = {"sound": (0, 0), "dies": (2, 10**6), "stumbles": (4, 4)}
+    entries = "".join(f"  {name}: {{plugin: cvitek, env: {{{env % span}}}}}\n" for name, span in lives.items())
+    bench.write("orchestrator.yaml", f"devices:\n{entries}")
+    suite = """
+- {name: plain, iterations: 2, where: device != "stumbles"}
+- {name: async, iterations: 2, where: device == "dies", run: {cvitek: {async: true}}}
+- {name: timed, where: device == "stumbles", benchmark: {seconds: 0.1}}
+"""
+    cases = bench.run(CONV + suite, devices=list(lives), jobs=1)
+    assert {id: case.get("kind") for id, case in cases.items()} == {
+        "plain@sound": None,
+        "plain@dies": "device",
+        "async@dies": "device",
+        "timed@stumbles": "device",
+    }
+    assert "run cmdbuf failed" in cases["timed@stumbles"]["message"]
 
 
 def test_fetching_needs_no_download_when_the_libraries_are_there(bench, libraries):
