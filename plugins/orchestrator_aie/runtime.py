@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import importlib.metadata
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from orchestrator import DeviceError, KernelFault, SetupError
 
 NODES = "/dev/accel/accel*"
+_KEPT_DESIGNS = 2  # a case's and its reference's
 _HOW = "install the amdxdna driver, XRT and mlir-aie as https://github.com/Xilinx/mlir-aie describes"
 
 
@@ -32,8 +34,15 @@ class Runtime:
         if self._runtime is None:
             raise DeviceError("mlir-aie has no runtime, because pyxrt cannot be imported; source XRT's setup.sh")
         self._library, self._refusal = aie.utils, HostRuntimeError
-        self.generation = str(getattr(self._runtime, "npu_str", "unknown"))
+        self.generation = self._find_generation()
+        self._loaded: set[str] = set()
         self.has_views = self._can_make_views()
+
+    def _find_generation(self) -> str:
+        """Only XRT's runtime has `npu_str`. Every one gives a device whose class is named after the generation."""
+        name = getattr(self._runtime, "npu_str", None) or type(self._runtime.device()).__name__
+        found = re.match(r"npu\d", name.lower())
+        return found[0] if found else "unknown"
 
     def _can_make_views(self) -> bool:
         try:
@@ -56,9 +65,15 @@ class Runtime:
     def load(self, run: Mapping[str, Any]) -> Any:
         """A handle on a design. The runtime caches its context, and may evict that at the next `load`."""
         design = self._library.NPUKernel(run["xclbin"], run["instructions"], kernel_name=run.get("kernel", "MLIR_AIE"))
+        # The runtime would keep all of the machine's contexts, and some releases fail on XRT_CONTEXT_CACHE_SIZE.
+        if run["xclbin"] not in self._loaded and len(self._loaded) >= _KEPT_DESIGNS:
+            self.release()
+        self._loaded.add(run["xclbin"])
         try:
             return self._runtime.load(design)
         except (self._refusal, RuntimeError, ValueError) as error:
+            if "IOCTL" in str(error):
+                raise DeviceError(f"the NPU's driver gives no context for {run['xclbin']}: {error}") from None
             raise SetupError(f"cannot load {run['xclbin']} with {run['instructions']}: {error}") from None
 
     def run(self, handle: Any, tensors: Sequence[Any]) -> float:
@@ -71,9 +86,12 @@ class Runtime:
             raise DeviceError(f"the NPU's driver failed: {error}") from None
         if not result.is_success():
             self.release()  # or the next case would get this context, stuck as it is
-            raise KernelFault(f"the run ended in the state {getattr(result, 'ret', 'failed')}")
+            state = str(getattr(result, "ret", "failed"))
+            hint = f"; it deadlocked, or was not compiled for this {self.generation}" if "TIMEOUT" in state else ""
+            raise KernelFault(f"the run ended in the state {state}{hint}")
         return float(result.npu_time) / 1e9
 
     def release(self) -> None:
         """Free the hardware contexts, of which the whole machine has only 6 or 16."""
+        self._loaded.clear()
         self._runtime.cleanup()

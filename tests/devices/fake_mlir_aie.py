@@ -2,7 +2,8 @@
 
 It keeps the real one's traps: host and device memory agree only where they are synced; a tensor's dtype defaults to
 uint32; `load` evicts old contexts; and a context whose run failed stays stuck. An "xclbin" holds the name of a function
-below. $FAKE_AIE chooses another installation: no-views, no-pyxrt, no-driver or no-library.
+below. $FAKE_AIE chooses another installation: no-views, no-pyxrt, no-driver, no-library, hrx, busy (other processes
+hold every context) or shared (they hold all but two).
 """
 
 import os
@@ -16,7 +17,8 @@ import orchestrator
 import orchestrator_aie.runtime
 
 MODE = os.environ.get("FAKE_AIE")
-CONTEXTS = 1
+CONTEXTS = 16 if MODE == "shared" else 1  # that it would keep
+FREE_CONTEXTS = {"busy": 0, "shared": 2}.get(MODE, 16)
 
 
 class HostRuntimeError(Exception):
@@ -64,11 +66,18 @@ class NPUKernel:
         self.xclbin_path, self.insts_path, self.kernel_name = Path(xclbin_path), Path(insts_path), kernel_name
 
 
-class Runtime:
-    npu_str = "npu2"
+class NPU1:
+    pass
 
+
+class Runtime:
     def __init__(self):
         self.contexts = {}
+        if MODE != "hrx":
+            self.npu_str = "npu2"
+
+    def device(self):
+        return NPU1()
 
     def load(self, npu_kernel):
         if npu_kernel.insts_path.suffix not in (".bin", ".elf"):
@@ -81,6 +90,8 @@ class Runtime:
                 raise RuntimeError("Invalid xclbin")
             if len(self.contexts) >= CONTEXTS:
                 self.cleanup()
+            if len(self.contexts) >= FREE_CONTEXTS:
+                raise RuntimeError("DRM_IOCTL_AMDXDNA_CREATE_HWCTX IOCTL failed (err=-22): Invalid argument")
             self.contexts[path] = types.SimpleNamespace(design=design, runs=0, stuck=False)
         return self.contexts[path]
 

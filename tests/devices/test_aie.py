@@ -110,6 +110,29 @@ def test_wrong_designs_fail(on_fake):
     assert cases["scale_once"]["iterations"] == {"run": 3, "passed": 1}
     assert "never written" in cases["scale_once"]["message"]
     assert "ERT_CMD_STATE_TIMEOUT" in cases["deadlock"]["message"]
+    assert "not compiled for this npu2" in cases["deadlock"]["message"]
+
+
+def test_a_busy_npu_is_the_devices_fault_and_is_reset(on_fake, project, monkeypatch):
+    monkeypatch.setenv("FAKE_AIE", "busy")
+    project.write("orchestrator.yaml", "devices: {aie: {reset: [touch, was-reset]}}")
+    assert verdicts(on_fake(DEFAULTS + with_design("scale"))) == {"scale": "device"}
+    assert (project.folder / "was-reset").exists()
+
+
+def test_a_sweep_over_designs_holds_two_contexts(on_fake, project, monkeypatch):
+    monkeypatch.setenv("FAKE_AIE", "shared")
+    names = [f"design{number}" for number in range(5)]
+    for name in names:
+        project.write(f"{name}.xclbin", "scale")
+    reference = "iterations: 2, reference: {run: {aie: {xclbin: scale_by_adding.xclbin, instructions: insts.bin}}}"
+    cases = on_fake(DEFAULTS + "".join(with_design(name, reference) for name in names))
+    assert verdicts(cases) == dict.fromkeys(names, "passed")
+
+
+def test_the_generation_is_known_without_xrt(on_fake, monkeypatch):
+    monkeypatch.setenv("FAKE_AIE", "hrx")
+    assert verdicts(on_fake(DEFAULTS + with_design("scale", 'expect: [info.npu == "npu1"]'))) == {"scale": "passed"}
 
 
 def test_without_views_the_guards_are_not_claimed_though_an_overrun_is_seen(on_fake, monkeypatch):
