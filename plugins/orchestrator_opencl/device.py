@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -129,9 +130,12 @@ class OpenClKernel(Kernel):
     def _enqueue(self) -> Any:
         try:
             return cl.enqueue_nd_range_kernel(self._device.queue, self._entry.kernel, self._global, self._local)
-        except cl.LogicError as error:
+        except cl.Error as error:
             kernel, required = self._entry.kernel, self._entry.required_group
             most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device.unit)
+            # Some drivers say OUT_OF_RESOURCES of too large a work-group, but also after a fault in an earlier launch.
+            if not isinstance(error, cl.LogicError) and math.prod(self._local or ()) <= most:
+                raise
             rule = f"must be {required}" if any(required) else f"may hold {most} work-items"
             sizes = f"global {self._global} and local {self._local}"
             raise SetupError(f"the launch with {sizes} is refused ({error}); this kernel's work-group {rule}") from None

@@ -153,3 +153,24 @@ def test_a_target_chooses_the_device(project, monkeypatch):
     (project.folder / "no-drivers").mkdir()
     monkeypatch.setenv("OCL_ICD_VENDORS", str(project.folder / "no-drivers"))
     assert "no OpenCL driver has a device" in project.cli("devices", "opencl").stdout
+
+
+FAKE_DRIVER = """
+    import orchestrator, pyopencl
+
+    def refuse(*arguments):
+        raise pyopencl.RuntimeError("clEnqueueNDRangeKernel failed: OUT_OF_RESOURCES")
+
+    pyopencl.enqueue_nd_range_kernel = refuse
+
+    @orchestrator.hookimpl
+    def orchestrator_devices():
+        return []
+"""
+
+
+def test_out_of_resources_is_the_suites_fault_only_if_the_work_group_is_too_large(project):
+    project.write("k.cl", KERNELS)
+    suite = DEFAULTS + "    cases: [{name: fits}, {name: crowded, run: {opencl: {local: [65536]}}}]"
+    project.cli("run", project.write("s.yaml", suite), "-p", project.write("fake_driver.py", FAKE_DRIVER))
+    assert [case["kind"] for case in project.report()["cases"]] == ["exception", "setup"]
