@@ -72,6 +72,13 @@ def test_a_recipe_passes_and_then_fails_against_its_own_baseline(project, script
     assert (status, kinds) == (1, [None] * 8 + ["regression"])
 
 
+def test_on_github_a_lost_baseline_fails_the_shard_and_an_absent_one_warns():
+    jobs = yaml.safe_load(RECIPES[".github/workflows/kernels.yml"])["jobs"]
+    (restore,) = (step for step in jobs["shard"]["steps"] if "cache/restore" in step.get("uses", ""))
+    assert restore["with"]["fail-on-cache-miss"] is True
+    assert shell(jobs["baseline"]["steps"][-1]["run"]).stdout.startswith("::warning::")
+
+
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_actionlint_accepts_the_workflow():
     subprocess.run(["actionlint", "-"], input=RECIPES[".github/workflows/kernels.yml"], text=True, check=True)
