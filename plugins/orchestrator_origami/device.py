@@ -7,15 +7,16 @@ from orchestrator import Device, DeviceError, DeviceInfo, Job, Kernel, SetupErro
 from orchestrator_origami import library
 from orchestrator_origami.prediction import Prediction
 
-_MIB = 2**20
+_KIB, _MIB = 2**10, 2**20
 # The library has no sizes or clocks of its own: it reads them from a GPU, or is told them.
+# It takes the L2 of one die, and the LDS that one workgroup may use.
 _DEFAULT_HARDWARE = {
-    "gfx942": {"cus": 228, "lds_capacity": 65536, "l2_capacity": 24 * _MIB, "clock_ghz": 1.7},
-    "gfx950": {"cus": 304, "lds_capacity": 65536, "l2_capacity": 32 * _MIB, "clock_ghz": 2.1},
-    "gfx90a": {"cus": 110, "lds_capacity": 65536, "l2_capacity": 8 * _MIB, "clock_ghz": 1.7},
-    "gfx1100": {"cus": 96, "lds_capacity": 65536, "l2_capacity": 6 * _MIB, "clock_ghz": 2.5},
-    "gfx1151": {"cus": 40, "lds_capacity": 65536, "l2_capacity": 2 * _MIB, "clock_ghz": 2.9},
-    "gfx1201": {"cus": 64, "lds_capacity": 65536, "l2_capacity": 8 * _MIB, "clock_ghz": 2.5},
+    "gfx942": {"cus": 304, "lds_capacity": 64 * _KIB, "l2_capacity": 4 * _MIB, "clock_ghz": 2.1},  # MI300X
+    "gfx950": {"cus": 256, "lds_capacity": 160 * _KIB, "l2_capacity": 4 * _MIB, "clock_ghz": 2.4},  # MI355X
+    "gfx90a": {"cus": 110, "lds_capacity": 64 * _KIB, "l2_capacity": 8 * _MIB, "clock_ghz": 1.7},  # half an MI250X
+    "gfx1100": {"cus": 96, "lds_capacity": 64 * _KIB, "l2_capacity": 6 * _MIB, "clock_ghz": 2.5},  # RX 7900 XTX
+    "gfx1151": {"cus": 40, "lds_capacity": 64 * _KIB, "l2_capacity": 2 * _MIB, "clock_ghz": 2.9},  # Radeon 8060S
+    "gfx1201": {"cus": 64, "lds_capacity": 64 * _KIB, "l2_capacity": 8 * _MIB, "clock_ghz": 2.5},  # RX 9070 XT
 }
 
 

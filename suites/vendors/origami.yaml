@@ -42,6 +42,9 @@ vars:
     - {m: 4096, n: 4096, k: 512}
     - {m: 512, n: 4096, k: 4096}
 
+defaults:
+  run: {origami: {hardware: &pinned "$(answers[device].hardware)"}}
+
 cases:
   - name: select
     description: Only the size is needed. The rest is float16, TN and a batch of one.
@@ -108,7 +111,7 @@ cases:
       - result.mapping == answers[device].mapping
 
   - name: hardware
-    run: {origami: {problem: $large, configs: [$small_tile], print_hardware: true}}
+    run: {origami: {problem: $large, configs: [$small_tile], print_hardware: true, hardware: null}}
     expect:
       - result.hardware == info.hardware
       - result.hardware.cus == answers[device].cus
@@ -146,7 +149,7 @@ cases:
     matrix: {shape: $shapes, pin: $(m)x$(n)x$(k)}
     run: {origami: {problem: {m: $m, n: $n, k: $k}, configs: [$tuned], mode: estimation}}
     reference:
-      run: {origami: {problem: {m: $m, n: $n, k: $k}, configs: [$tuned], mode: simulation}}
+      run: {origami: {problem: {m: $m, n: $n, k: $k}, configs: [$tuned], mode: simulation, hardware: *pinned}}
     expect:
       - abs(result.cycles / answers[device].modes[pin].cycles - 1) < close
       - abs(reference.result.seconds / us / answers[device].modes[pin].microseconds - 1) < close

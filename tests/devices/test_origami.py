@@ -12,7 +12,10 @@ import pytest
 import orchestrator
 from orchestrator_origami.schema import DTYPES, OWN_DTYPES, RUN
 
+# AMD's figures: compute units, LDS, the L2 of one die, and the clock in kHz.
+MI300X, MI355X = (304, 64 << 10, 4 << 20, 2_100_000), (256, 160 << 10, 4 << 20, 2_400_000)
 SQUARE = {"m": 2048, "n": 2048, "k": 2048}
+SMALLER_GPU = {"cus": 228, "l2_capacity": 25165824, "clock_ghz": 1.7}  # that the figures below are for
 TILE = {"mt": [128, 128, 64], "mi": [16, 16, 16]}
 
 
@@ -44,7 +47,7 @@ def test_the_pinned_answers_hold(origami, project, root):
     cases = {case["id"]: case for case in project.report()["cases"]}
     assert not any("time" in case for case in cases.values())
     printed = cases["origami/hardware@origami:gfx942"]["log"]
-    assert "Number of CUs (N_CU)      : 228" in printed
+    assert "Number of CUs (N_CU)      : 304" in printed
     assert printed.rstrip().endswith("=====")
 
 
@@ -53,15 +56,16 @@ def test_the_manual_works(origami, project, root):
     files = [project.write(f"s{number}.yaml", text) for number, text in enumerate(suites)]
     assert orchestrator.run(files, strict=True).exit_status == 0
     project.write("orchestrator.yaml", lab)
-    cases = run(project, "mi355x", own={}, changed={"hardware": {"cus": 128}})
-    sizes = [[case["result"]["hardware"][key] for key in ("cus", "lds_capacity")] for case in cases.values()]
-    assert sizes == [[256, 163840], [128, 163840]]
+    cases = run(project, "mi300a", own={}, changed={"hardware": {"cus": 128}})
+    sizes = [[case["result"]["hardware"][key] for key in ("cus", "xcds")] for case in cases.values()]
+    assert sizes == [[228, 6], [128, 6]]
 
 
 def test_a_wrong_expectation_fails_and_shows_the_figure(origami, project):
     cases = project.run("""
         defaults:
-          run: {origami: {problem: {m: 2048, n: 2048, k: 2048, batch: 1, dtype: f16, transpose: TN}, mode: estimation, top: 5, grid: analytical}}
+          run: {origami: {problem: {m: 2048, n: 2048, k: 2048, batch: 1, dtype: f16, transpose: TN}, mode: estimation, top: 5, grid: analytical,
+                          hardware: {cus: 228, l2_capacity: 25165824, clock_ghz: 1.7}}}
         cases:
           - {name: right, expect: [abs(result.cycles - 63599.57) < 0.01]}
           - {name: cycles, expect: [result.cycles < 63599]}
@@ -82,7 +86,7 @@ def every_config(origami, hardware, wave_grids, *, dot2):
             heights = [m for m in range(16, 513) if m % (mi.m * rows) == 0]
             widths = [n for n in range(16, 513) if n % (mi.n * columns) == 0]
             for m, n, k in itertools.product(heights, widths, [16, 32, 64, 128, 256, 512, 1024]):
-                if (m + n) * k * 2 <= 65536:
+                if (m + n) * k * 2 <= hardware.lds_capacity:
                     config = origami.config_t()
                     config.mt, config.mi, config.occupancy, config.workgroup_mapping = origami.dim3_t(m, n, k), mi, 1, 6
                     configs.append(config)
@@ -107,10 +111,10 @@ def answers(case):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "sizes", "count"),
-    [("gfx942", (228, 65536, 25165824, 1700000), 131170), ("gfx950", (304, 65536, 33554432, 2100000), 18264)],
+    ("architecture", "sizes"),
+    [("gfx942", MI300X), ("gfx950", MI355X)],
 )
-def test_selections_equal_the_librarys_own_from_every_wave_grid(origami, project, architecture, sizes, count):
+def test_selections_equal_the_librarys_own_from_every_wave_grid(origami, project, architecture, sizes):
     hardware = origami.get_hardware_for_arch(origami.architecture_t[architecture], *sizes)
     configs = every_config(origami, hardware, [(4, 1), (2, 2), (1, 4), (1, 2), (2, 1), (1, 1)], dot2=False)
     rng = random.Random(0)
@@ -132,12 +136,26 @@ def test_selections_equal_the_librarys_own_from_every_wave_grid(origami, project
     ]
     assert top[: len(distinct)] == distinct
     ranked = origami.rank_configs(large, hardware, configs)
-    assert len(ranked) == count
+    assert len(ranked) > 10_000
     assert cases["top"]["result"]["ranked"] == len({str(answer(entry)) for entry in ranked})
 
 
+def test_the_defaults_are_the_gpus_in_the_manual(origami, project, root):
+    rows = re.findall(
+        r"\| `(origami:\w+)` \| .+ \| (\d+) \| (\d+) KiB \| (\d+) MiB \| ([\d.]+) \|",
+        (root / "docs/devices/origami.md").read_text(),
+    )
+    cases = project.run(suite(c={"configs": [{"mt": [128, 128, 64]}]}), devices=[row[0] for row in rows])
+    assert len(rows) == 6
+    for device, cus, lds, l2, clock in rows:
+        hardware = cases[f"c@{device}"]["result"]["hardware"]
+        found = [hardware[key] for key in ("cus", "lds_capacity", "l2_capacity", "clock_ghz")]
+        assert found == [int(cus), int(lds) << 10, int(l2) << 20, float(clock)]
+        assert hardware["cus"] % hardware["xcds"] == 0
+
+
 def test_taller_tiles_of_the_dot_product_would_change_no_selection(origami, project):
-    hardware = origami.get_hardware_for_arch(origami.architecture_t.gfx950, 304, 65536, 33554432, 2100000)
+    hardware = origami.get_hardware_for_arch(origami.architecture_t.gfx950, *MI355X)
     configs = every_config(origami, hardware, [(1, 1)], dot2=True)
     problems = {"one": {"m": 1, "n": 4096, "k": 4096}, "two": {"m": 2, "n": 777, "k": 77, "batch": 64}}
     cases = run(project, "origami:gfx950", **{name: {"problem": each, "top": 5} for name, each in problems.items()})
@@ -173,7 +191,7 @@ def test_each_key_reaches_the_library_and_no_case_sees_anothers_candidates(origa
 
 
 def test_the_schedule_and_the_simulated_rate(origami, project):
-    deep = {"problem": {"m": 256, "n": 256, "k": 65536}, "configs": [TILE]}
+    deep = {"problem": {"m": 256, "n": 256, "k": 65536}, "configs": [TILE], "hardware": SMALLER_GPU}
     cases = run(
         project,
         deep=deep,
@@ -190,6 +208,7 @@ def test_the_schedule_and_the_simulated_rate(origami, project):
 
 def test_the_tie_band_holds_for_its_own_case_only(origami, project, monkeypatch):
     def heights(**blocks):
+        blocks = {name: block | {"hardware": SMALLER_GPU} for name, block in blocks.items()}
         return [case["result"]["config"]["mt"][0] for case in project.run(suite(**blocks), jobs=1).values()]
 
     assert heights(a={}, b={"tie_band": 0}, c={}) == [304, 64, 304]

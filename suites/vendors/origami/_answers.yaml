@@ -1,8 +1,10 @@
 # What rocm-origami 0.0.3 answers when it is called directly: float16, TN, and every tile of every wave grid.
+# They are for the sizes under `hardware`, which are no product's. `cus` is that of the target's default GPU.
 vars:
   answers:
     "origami:gfx942":
-      cus: 228
+      hardware: {cus: 228, lds_capacity: 65536, l2_capacity: 25165824, clock_ghz: 1.7}
+      cus: 304
       instructions: [[16, 16, 16], [32, 32, 8], [4, 4, 4], [16, 16, 4], [32, 32, 4]]
       selected:
         m2048: {mt: [304, 64, 64], mi: [16, 16, 16], cycles: 63599.57042666667, gflops: 459213.44148818817}
@@ -36,7 +38,8 @@ vars:
         4096x4096x512: {cycles: 122320.31904, microseconds: 79.86316592685476}
         512x4096x4096: {cycles: 162679.38677333333, microseconds: 143.45399014141412}
     "origami:gfx950":
-      cus: 304
+      hardware: {cus: 304, lds_capacity: 65536, l2_capacity: 33554432, clock_ghz: 2.1}
+      cus: 256
       instructions: [[1, 1, 64], [16, 16, 32], [16, 16, 16], [32, 32, 16], [32, 32, 8]]
       selected:
         m2048: {mt: [128, 112, 128], mi: [16, 16, 32], cycles: 52511.08364862745, gflops: 687049.7194042007}
