@@ -72,6 +72,7 @@ def run(project):
         project.write("events", "")
         suite = f"cases: [{{{COPY}, {keys}}}]"
         (case,) = project.run(suite, plugins=project.write("fake.py", FAKE), devices=device, **options).values()
+        project.write("last/summary.json", (project.folder / "results/summary.json").read_bytes())
         return case
 
     return run
@@ -166,20 +167,20 @@ def test_a_reference_on_a_device_is_timed_in_turns_with_the_kernel(run, project,
 )
 def test_a_baseline_fails_only_a_slowdown_that_lasts(run, seconds, status):
     run(output="results")
-    case = run(script={"k": seconds}, baseline="results/summary.json")
+    case = run(script={"k": seconds}, baseline="last/summary.json")
     assert (case["status"], case["baseline"]["value"]) == (status, 1e-3)
     if status == "failed":
         assert case["kind"] == "regression"
         assert case["message"].startswith(
             "20.0% slower, past the threshold of 10%: 1.20 ms against the baseline's 1.00 ms"
         )
-        assert "--baseline results/summary.json" in case["rerun"]
+        assert "--baseline last/summary.json" in case["rerun"]
 
 
 def test_a_slowdown_that_is_gone_when_measured_again_passes(run):
     run()
     script = {"k": "2e-3 if open('events').read().count('write') < 3 else 1e-3"}
-    case = run(script=script, baseline="results")
+    case = run(script=script, baseline="last")
     assert (case["status"], case["time"]["median"]) == ("passed", 1e-3)
 
 
@@ -210,7 +211,7 @@ def test_a_cost_models_cycles_are_held_to_the_baseline(run, project):
 )
 def test_a_baseline_that_cannot_be_compared_says_why(run, earlier, said):
     run(**earlier)
-    case = run(script={"k": "9e-3"}, baseline="results")
+    case = run(script={"k": "9e-3"}, baseline="last")
     assert (case["status"], "baseline" in case) == ("passed", False)
     assert said in case["warnings"][0]["message"]
 
@@ -289,7 +290,7 @@ def test_both_sides_and_the_rates_cover_the_same_files_of_a_glob(project, timing
 def test_a_regression_does_not_become_its_own_baseline(run):
     run()
     for _ in range(2):
-        assert run(script={"k": "3e-3"}, baseline="results")["kind"] == "regression"
+        assert run(script={"k": "3e-3"}, baseline="last")["kind"] == "regression"
 
 
 @pytest.mark.parametrize(
@@ -298,7 +299,7 @@ def test_a_regression_does_not_become_its_own_baseline(run):
 def test_a_cost_model_that_gives_no_figure_does_not_pass_its_baseline(run, result, kind):
     run("tags: []", script={"kind": "cost-model", "result": {"cycles": 5}})
     assert (
-        run("tags: []", script={"kind": "cost-model", "result": result}, baseline="results", strict=True)["kind"]
+        run("tags: []", script={"kind": "cost-model", "result": result}, baseline="last", strict=True)["kind"]
         == kind
     )
 

@@ -151,8 +151,8 @@ def test_bundles_are_capped_over_all_hosts_and_shards_merge(project, lab):
 def test_a_baseline_reaches_the_hosts(project, lab, root):
     suite = "cases: [{name: c, run: {fake: {}}, expect: [result.cycles == 7]}]"
     options = {"devices": "fake:model", "plugins": root / "tests/fake_devices.py"}
-    project.run(suite, **options)
-    (case,) = project.run(suite, baseline="results", scheduler=lab.address, **options).values()
+    orchestrator.run(project.write("s.yaml", suite), output="main", **options)
+    (case,) = project.run(suite, baseline="main", scheduler=lab.address, **options).values()
     assert case["baseline"] == {"metric": "cycles", "value": 7, "ratio": 1, "undisturbed": 7}
 
 

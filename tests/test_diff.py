@@ -64,11 +64,11 @@ def test_two_real_runs_in_each_format(project):
         "broken": [("breaks", "passed", "failed (mismatch)")],
         "fixed": [("mends", "failed (mismatch)", "passed")],
         "less-accurate": [("drifts", 0.125, 0.5)],
-        "changed": [("hides", "failed (mismatch)", "skipped")],
+        "hidden": [("hides", "failed (mismatch)", "skipped")],
         "added": [("new]@cpu", None, "passed")],
         "removed": [("old]@cpu", "passed", None)],
     }
-    conclusion = "1 broken, 1 less accurate, 1 changed, 1 removed, 1 fixed, 1 added; 1 still failing; compared 5 cases"
+    conclusion = "1 broken, 1 hidden, 1 less accurate, 1 removed, 1 fixed, 1 added; 1 still failing; compared 5 cases"
     assert table.stdout.splitlines()[-1].startswith(conclusion)
     assert markdown.stdout.startswith(f"### {conclusion}")
     assert "0.125 -> 0.5  4.0x out" in table.stdout

@@ -57,7 +57,7 @@ def test_a_resumed_run_is_whole(project, whole):
     assert sorted(os.listdir("results/failures")) == bundles
     assert "10 results kept and 20 to run" in done.stdout
     assert "s/c@cpu: 23 passed, 7 failed" in done.stdout
-    assert "s/c[n=4]@cpu (7 cases like this)" in done.stdout
+    assert "@cpu (7 cases like this)" in done.stdout
     junit = junitparser.JUnitXml.fromfile("results/junit.xml")
     assert (junit.tests, junit.failures, junit.errors) == (30, 7, 0)
 

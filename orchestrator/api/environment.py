@@ -7,6 +7,8 @@ import sys
 
 import xxhash
 
+from orchestrator.model.folders import is_installed
+
 # Shells, terminals and CI services set these anew for each session or job. Secrets are left out as well.
 _IGNORED = re.compile(
     r"_$|(OLD)?PWD$|SHLVL$|HOST(NAME)?$|DISPLAY$|LINES$|COLUMNS$|STY$|(COLOR)?TERM|TMUX|SSH_|DBUS_|XDG_SESSION|VSCODE_"
@@ -18,7 +20,7 @@ _IGNORED = re.compile(
 def describe_environment() -> dict[str, str]:
     """A digest of each part, by a name that a message can use."""
     packages: list[str] = []
-    for folder in filter(None, sys.path):
+    for folder in filter(is_installed, sys.path):
         with contextlib.suppress(OSError):
             packages += [name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
     parts = {"Python": _digest(sys.version), "the set of installed packages": _digest(str(sorted(set(packages))))}

@@ -51,7 +51,8 @@ class DeviceSetup(NamedTuple):
 
     def locks(self, slots: int | None, nature: Nature | None) -> frozenset[str]:
         """What a run must hold to use it. Until a device has said what it is, it counts as hardware."""
-        is_software = nature and nature.shareable and not (self.lock or self.reset)
+        # `env` may choose a card, of which the plugin knows nothing.
+        is_software = nature and nature.shareable and not (self.lock or self.reset or self.env)
         if slots is None or self.unlocked or is_software:
             return frozenset()
         names = {"address": self.address, "lock": self.lock, "identity": nature and nature.identity}

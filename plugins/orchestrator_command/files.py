@@ -5,7 +5,6 @@ import json
 import math
 import os
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,17 @@ from urllib.parse import quote, unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator import Job, KernelFault, SetupError, TensorType, read_tensors, suggest, traits, write_npz
+from orchestrator import (
+    Job,
+    KernelFault,
+    SetupError,
+    TensorType,
+    read_tensors,
+    suggest,
+    temporary_folder,
+    traits,
+    write_npz,
+)
 
 _SUFFIXES = {"npz": ".npz", "npy": ".npy", "raw": ".bin"}
 
@@ -24,7 +33,7 @@ class Files:
         self._job = job
         self._format = job.run.get("format", "npz")
         self._suffix = _SUFFIXES[self._format]
-        self.folder = Path(tempfile.gettempdir(), f"orchestrator-command-{os.urandom(8).hex()}")
+        self.folder = temporary_folder() / f"orchestrator-command-{os.urandom(8).hex()}"
         self._result = self.folder / "result.json"
         self._inputs, self._outputs = (
             self.folder / (f"{side}.npz" if self._format == "npz" else side) for side in ("inputs", "outputs")
