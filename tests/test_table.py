@@ -46,6 +46,8 @@ def test_spellings_of_one_table_read_alike(project, content):
         (b'm,name\n4,"a\n8,b\n', "t.csv:2:1: this is not a CSV row: a quote is not closed"),
         (b"dtype\nf32\nbf16,slow\ni8\n", "t.csv:4:1: this row has 1 cells"),
         (b"GEMM sizes, v2\nm,n\n1,2\n", "t.csv:2:1: this row looks like a header"),
+        (b"color,n\nred,1\n#ff0000,2\n", "t.csv:3:1: this row may be a comment or data"),
+        (b"id\n#1\nb\n", "t.csv:2:1: this row may be a comment or data"),
         (b"m,n\n1,2\nTotal,2\n", "t.csv:3:1: this row looks like totals"),
     ],
 )
@@ -56,6 +58,40 @@ def test_what_is_ambiguous_is_refused(project, content, message):
 
 def test_columns_name_a_file_without_a_header(project):
     assert read_table(project.write("t.csv", "1,f16\n2,\n"), ["m", "t"]) == [{"m": 1, "t": "f16"}, {"m": 2, "t": None}]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("abs,\nneg,\nrelu,5\n", [("abs", None), ("neg", None), ("relu", 5)]),
+        ("Sizes,\n,\n1,2\n", [(1, 2)]),
+        ("Nightly sizes\n1,2\n", [(1, 2)]),
+        ("Kernels,\nA,B\nabs,\nrelu,5\n", [("abs", None), ("relu", 5)]),
+        ("Nightly kernels,\n,\nrelu,5\n", [("relu", 5)]),
+        (",4\n,5\n", [(None, 4), (None, 5)]),
+        ("1,2\n#3,4\n#sizes\n", [(1, 2)]),
+        ('"#ff",1\n# red,2\n#colors\n', [("#ff", 1)]),
+    ],
+)
+def test_titles_and_comments_are_told_from_data(project, content, rows):
+    assert [tuple(row.values()) for row in read_table(project.write("t.csv", content), ["a", "b"])] == rows
+
+
+@pytest.mark.parametrize("content", ["auto,\n4,5\n", "abs\nrelu,5\n", "Kernels,\n,\nrelu,5\n"])
+def test_a_row_that_may_be_a_title_or_data_is_refused(project, content):
+    with pytest.raises(Refused, match=r"t\.csv:1:1: this row may be a title or data"):
+        read_table(project.write("t.csv", content), ["a", "b"])
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(*[st.sampled_from(["", "abs", "#ff", "5"])] * 2).filter(any), min_size=1, max_size=5))
+def test_no_row_of_a_table_without_a_header_is_lost(project, rows):
+    rows = [*rows, ("relu", "7")]
+    try:
+        read = read_table(project.write("t.csv", "".join(f"{a},{b}\n" for a, b in rows)), ["a", "b"])
+    except Refused:
+        return
+    assert [tuple(str(cell or "") for cell in row.values()) for row in read] == rows
 
 
 def test_empty_cells_shift_nothing(project):
