@@ -1,8 +1,12 @@
 """From YAML to cases."""
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
+from orchestrator.api.inspect import plan
 from orchestrator.model.case import Call
+from orchestrator.model.selection import Selection
 
 COPY = "op: copy, inputs: {x: {shape: [1]}}"
 
@@ -146,3 +150,82 @@ def test_a_case_for_another_device_than_the_chosen_one_has_no_cases(project):
     """
     assert [case.id for case in project.cases(suite, devices=["cpu"])] == ["s/all@cpu"]
     assert "expands to nothing" in project.refusal(suite)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "|\n  {}n > 1  # it's (low\n  and n < 4{}",
+        ">\n  {}n > 1  # low)\n  and n < 4  # high\n  {}",
+        "'{}n > 1  # low\n  and n < 4{}'",
+        "{}n > 1#low\n  and n < 4{}",
+    ],
+)
+def test_the_lines_after_a_comment_count(project, lines):
+    bare, substituted = (lines.format(*ends).replace("\n", "\n    ") for ends in [("", ""), ("=$(", ")")])
+    head = f"defaults: {{{COPY}}}\ncases:\n  - name: c\n    matrix: {{n: [1, 2, 4]}}\n"
+    assert labels(project.cases(f"{head}    where: {bare}\n")) == ["n=2"]
+    cases = project.cases(f"{head}overrides:\n  - skip: yes\n    when: {bare}\n")
+    assert [case.skip for case in cases] == [None, "yes", None]
+    assert project.cases(f"{head}    expect: {bare}\n")[0].expect[0].replace(" ", "") == "n>1andn<4"
+    assert [case.skip.strip() for case in project.cases(f"{head}    skip: {substituted}\n")] == [
+        "=false",
+        "=true",
+        "=false",
+    ]
+
+
+@pytest.mark.parametrize("step", ["2", "$two"])
+def test_the_lines_after_a_comment_count_in_bits(project, step):
+    (case,) = project.cases(f"""
+        vars: {{two: 2}}
+        cases:
+          - name: c
+            op: copy
+            inputs:
+              x:
+                shape: [4]
+                fill:
+                  bits: >-
+                    i # the index
+                    * {step}
+    """)
+    assert case.inputs["x"]["fill"] == {"bits": "i # the index\n* 2"}
+
+
+@pytest.mark.parametrize("off", ["no", "No.", "OFF", "false", "'False'", "n", "0", "0.0", "None", "-", "' '", "FALSCH"])
+def test_a_mark_that_says_no_is_off(project, off):
+    project.write("t.csv", f"n,bad\n1,{off.replace(chr(39), '')}\n")
+    cases = project.cases(f"""
+        vars:
+          mark: {off.replace("-", "'-'")}
+        defaults: {{{COPY}, xfail: known, skip: known}}
+        cases:
+          - {{name: variable, xfail: $mark, skip: $mark}}
+          - {{name: cell, matrix: {{row: {{csv: t.csv}}}}, xfail: $bad, skip: $bad}}
+          - {{name: overridden}}
+        overrides: [{{when: case == "overridden", xfail: $mark, skip: $mark}}]
+    """)
+    assert [(case.xfail, case.skip) for case in cases] == [(None, None)] * 3
+
+
+def test_a_reason_may_start_with_no(project):
+    (case,) = project.cases(f"cases: [{{name: c, {COPY}, xfail: no kernel}}]")
+    assert case.xfail == "no kernel"
+
+
+@pytest.mark.parametrize(("written", "cache"), [("", False), (", cache: true", True)])
+def test_a_build_says_whether_it_is_kept(project, written, cache):
+    (case,) = project.cases(f"cases: [{{name: c, op: copy, inputs: {{build: [gen, '{{target}}']{written}}}}}]")
+    assert case.inputs.cache is cache
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from(["[1, 2]", "{from: 1, to: $a}", "$(a * 2)"]),
+    st.sampled_from(["[1, 2]", "{from: $a, to: $b}", "{from: 2, to: $b}", "{from: 1, to: $a}"]),
+    st.sampled_from(["[1, 2, 3]", "{from: $c, to: 3}", "{from: 1, to: $a}"]),
+)
+def test_dependent_axes_are_counted_as_they_expand(project, b, c, d):
+    cases = project.cases(f"cases: [{{name: c, {COPY}, matrix: {{a: [1, 2, 4], b: {b}, c: {c}, d: {d}}}}}]")
+    assert sum(sweep.count for sweep in plan(Selection(["s.yaml"]), to_count=True)) == len(cases)

@@ -46,12 +46,32 @@ def test_the_subset(source, value):
     "source",
     ["n.__class__", "open('x')", "lambda: 1", "(y := 1)", "f'{n}'", "'a'.upper()", "max(*[1])", "-" * 9000 + "1",
      "9**9**9", "1 << 10**9", "'a' * 10**9", "sum(range(10**12))", "'%999999999d' % 1",
-     "[0 for a in range(5000) for b in range(5000)]"],
+     "[0 for a in range(5000) for b in range(5000)]", "matches('a' * 40, '(a+)+b')", "[[[0] * 1000] * 1000] * 1000",
+     "b'a' * 10**10", "1 << 4000 << 4000", "[[a, a, a] for a in [[b, b, b] for b in [[0] * 200000]]]",
+     "[1 for a in [[0] * 10**5] for b in [[0] * 10**5] for c in range(10**5) if a == b]",
+     "[1 for a in [[0] * 10**5] for c in range(10**5) if 1 in a]",
+     "[1 for a in [[0] * 10**5] for c in range(10**5) if a[:]]",
+     "[1 for a in [(0,) * 10**5] for c in range(10**5) if {a}]",
+     "[1 for a in [[[0] * 10**5] * 2] for c in range(10**5) if max(a)]",
+     "[1 for () in [[]] * 10**5 if 0.5 in range(10**5)]", f"[{' - '.join('a' * 200)} for a in range(10**5)]"],
     ids=lambda source: source[:30],
 )  # fmt: skip
 def test_what_is_unsafe_or_endless_is_refused(source):
     with pytest.raises(ExpressionError):
         Expression(source)({"n": 1})
+
+
+def test_a_large_table_may_be_consulted_in_a_loop():
+    table = {f"t{number}": [number] * 5 for number in range(2000)}
+    source = "len([table[t] for t in table if t in table and t in listed and matches(t, '^(t|u)+.*0$')])"
+    assert Expression(source)({"table": table, "listed": list(table)}) == 200
+
+
+@given(st.lists(st.tuples(ARITHMETIC, st.text("a #'\"()\\")), min_size=1, max_size=4), st.sampled_from(["\n", "\r\n"]))
+def test_a_comment_ends_with_its_line(lines, line_break):
+    commented = f"{line_break}+ ".join(f"[{source}, '#'] #{comment}" for source, comment in lines)
+    plain = " + ".join(f"[{source}, '#']" for source, _ in lines)
+    assert Expression(commented).source.split() == plain.split()
 
 
 def test_terms_show_the_values_that_were_read():

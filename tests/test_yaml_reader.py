@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import Refused
+from orchestrator.suite.nodes import unfolded
 from orchestrator.suite.yaml_reader import parse_yaml
 
 TEXT = st.text(st.characters(min_codepoint=32, max_codepoint=0x7E) | st.sampled_from("é漢\n\t"))
@@ -35,6 +36,19 @@ def test_any_text_is_read_or_refused_with_a_place(text):
     else:
         problems = ()
     assert all(problem.place.line >= 1 for problem in problems)
+
+
+@given(
+    st.lists(st.sampled_from(["a", "é b", "a#b", "a#b c#d"]), min_size=2, max_size=5),
+    st.sampled_from(["x: {}", "x: >-\n  {}", 'x: "{}"', "x: '{}'"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_folded_text_knows_where_each_line_with_a_hash_ended(lines, style, line_break, encoding):
+    source = style.format("\n  ".join(lines)).replace("\n", line_break)
+    text = parse_yaml(source.encode(encoding), "f.yaml")["x"]
+    assert text == " ".join(lines)
+    assert unfolded(text) == "".join(line + ("\n" if "#" in line else " ") for line in lines)[:-1]
 
 
 @pytest.mark.parametrize(

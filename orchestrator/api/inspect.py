@@ -1,7 +1,7 @@
 """The commands that run no case."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from orchestrator.api.setup import load_registry, make_assignment
@@ -11,12 +11,16 @@ from orchestrator.plugin.specs import OperatorSpec
 from orchestrator.schedule.probe import probe
 from orchestrator.schedule.worker import WorkerPool
 from orchestrator.suite.lab import install_lab
-from orchestrator.suite.plan import Sweep, make_plan
+from orchestrator.suite.plan import Sweep, load_plan
 from orchestrator.suite.suite import check_device
 
 
-def plan(selection: Selection, *, to_count: bool = False) -> list[Sweep]:
-    return make_plan(selection, load_registry(selection.plugins), to_count=to_count)
+def plan(selection: Selection, *, to_count: bool = False, on_note: Callable[[str], None] | None = None) -> list[Sweep]:
+    whole = load_plan(selection, load_registry(selection.plugins), to_count=to_count)
+    if on_note:
+        for note in whole.notes:
+            on_note(note)
+    return whole.narrowed(whole.mask())
 
 
 def devices(

@@ -1,6 +1,7 @@
 """The arguments that several commands take."""
 
 import argparse
+import sys
 
 from orchestrator.model.selection import Selection
 
@@ -32,9 +33,20 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shard", metavar="I/N", help="only the I-th of N equal parts of those cases")
 
 
+def print_note(note: str) -> None:
+    from orchestrator.report.text import clean
+
+    print(f"note: {clean(note)}", file=sys.stderr)
+
+
+def _bracketed(expression: str) -> str:
+    """A comment must end before the closing bracket."""
+    return f"({expression}\n)" if "#" in expression else f"({expression})"
+
+
 def selection_from(parsed: argparse.Namespace) -> Selection:
     first, *others = parsed.where or [None]
-    where = " and ".join(map("({})".format, parsed.where)) if others else first
+    where = " and ".join(map(_bracketed, parsed.where)) if others else first
     return Selection(
         parsed.paths,
         parsed.devices,

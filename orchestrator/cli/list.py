@@ -8,7 +8,7 @@ examples:
 import argparse
 import sys
 
-from orchestrator.cli._arguments import add_selection, selection_from
+from orchestrator.cli._arguments import add_selection, print_note, selection_from
 from orchestrator.cli._json import add_json, print_json
 
 
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(parsed: argparse.Namespace) -> int:
     from orchestrator.api.inspect import plan
 
-    sweeps = plan(selection_from(parsed), to_count=parsed.count)
+    sweeps = plan(selection_from(parsed), to_count=parsed.count, on_note=print_note)
     if parsed.count:
         print(sum(sweep.count for sweep in sweeps))
     elif parsed.json:

@@ -36,6 +36,7 @@ class Build(NamedTuple):
     sources: tuple[str, ...]
     folder: str
     path: str = ""  # within the target, if that is a folder
+    cache: bool = False  # its result is kept between runs
 
 
 class Command(NamedTuple):

@@ -3,8 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
-from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from orchestrator.expression import Scope
 from orchestrator.model.errors import Place, refusal
@@ -14,11 +13,15 @@ from orchestrator.suite.formats import matching_files
 from orchestrator.suite.labels import label
 from orchestrator.suite.nodes import Text, place_of
 from orchestrator.suite.substitution import filled, names_in
-from orchestrator.suite.table import read_table
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 MAX_CASES = 10_000_000
 _MAX_MULTIPLES = 2000
 _KEPT_RANGE = 4096
+
+Exact: TypeAlias = "int | Fraction"
 
 
 class Choice(NamedTuple):
@@ -62,6 +65,8 @@ class Axis:
 
     def _read(self, spec: dict[str, Any], place: Place) -> list[Any]:
         if "csv" in spec:
+            from orchestrator.suite.table import read_table  # a suite without a table starts sooner
+
             return read_table(os.path.relpath(spec["csv"]), spec.get("columns"))
         try:
             return [Text(file, place) for file in matching_files(spec["files"], place)]
@@ -82,13 +87,17 @@ class Axis:
                 raise refusal(self.place, f"two different values both read '{choice.label}' in a case's id")
         return list(choices.values())
 
-    def _exact(self, *numbers: float) -> list[Fraction]:
+    def _exact(self, *numbers: float) -> list[Exact]:
         """As written in decimal, so that three steps of 0.1 reach 0.3."""
+        if len(whole := [number for number in numbers if isinstance(number, int)]) == len(numbers):
+            return list(whole)
+        from fractions import Fraction  # slow to import, and to compute with
+
         if any(isinstance(number, float) and not math.isfinite(number) for number in numbers):
             raise refusal(self.place, "a range needs finite numbers")
         return [Fraction(str(number)) for number in numbers]
 
-    def _stepped(self, first: Fraction, last: Fraction, step: Fraction) -> Sequence[Choice]:
+    def _stepped(self, first: Exact, last: Exact, step: Exact) -> Sequence[Choice]:
         if not step:
             raise refusal(self.place, "the step of a range cannot be 0")
         count = max((last - first) // step + 1, 0)
@@ -104,7 +113,7 @@ class Axis:
         values = _Computed(self.name, count, at)
         return list(values) if count <= _KEPT_RANGE and not self.reads else values
 
-    def _multiplied(self, first: Fraction, last: Fraction, factor: Fraction) -> list[Choice]:
+    def _multiplied(self, first: Exact, last: Exact, factor: Exact) -> list[Choice]:
         if first <= 0 or last <= 0 or factor == 1:
             raise refusal(self.place, "with times, from and to must be above 0, and times cannot be 1")
         values: list[float] = []

@@ -16,7 +16,7 @@ from orchestrator.model.errors import Place, Refused, refusal, suggest
 from orchestrator.model.result import plain
 from orchestrator.suite.formats import FORMATS
 from orchestrator.suite.keywords import Keywords, is_type
-from orchestrator.suite.nodes import Map, Problems, Seq, Text, place_in, place_of
+from orchestrator.suite.nodes import Map, Problems, Seq, Text, place_in, place_of, unfolded
 from orchestrator.suite.schema import Schema, resolved
 from orchestrator.suite.substitution import Hole, filled, names_in
 
@@ -120,6 +120,8 @@ class Rule:
         self._validate(value, place, name)
         if isinstance(value, list) and self.schema.get("format") != "numbers":
             return self._finish(self._conform_list(value, place, name), place)
+        if self.schema.get("format") in ("expression", "bits"):
+            value = unfolded(value)
         is_whole = isinstance(value, float) and "number" not in self._types
         return self._finish(int(value) if is_whole else plain(value), place)
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.model.errors import Place, refusal, suggest
+from orchestrator.model.errors import Place, refusal
 from orchestrator.model.folders import LAB_FILE as LAB_FILE
-from orchestrator.model.folders import walk
 from orchestrator.suite.conform import Rulebook
 from orchestrator.suite.nodes import Map, Problems, Seq, place_of
+from orchestrator.suite.search import find_suites as find_suites
 from orchestrator.suite.substitution import names_in, substitute, whole_map
 from orchestrator.suite.yaml_reader import MAX_DEPTH, MAX_NODES, read_yaml
 
@@ -21,26 +21,6 @@ CASE_NAMES = ("suite", "case", "tags", "device", "plugin")  # what every express
 
 _REPLACED_WHOLE = {"tolerance", "reference", "fill"}
 _INCLUDABLE = {"vars", "defaults", "overrides", "include", "description"}
-
-
-def find_suites(path: str) -> list[str]:
-    if os.path.isfile(path):
-        return [path]
-    if not os.path.isdir(path):
-        folder, name = os.path.split(path)
-        near = suggest(name, os.listdir(folder or ".")) if os.path.isdir(folder or ".") else ""
-        raise refusal(Place(path), f"there is no such file or folder{near if near.endswith('?') else ''}")
-    if not (files := list(_suites_under(path))):
-        raise refusal(Place(path), "this folder holds no suite (*.yaml or *.yml)")
-    return files
-
-
-def _suites_under(top: str) -> Iterator[str]:
-    for folder, subfolders, files in walk(top):
-        subfolders[:] = [name for name in subfolders if not name.startswith("_")]
-        for name in files:
-            if name.lower().endswith((".yaml", ".yml")) and not name.startswith("_") and name != LAB_FILE:
-                yield os.path.join(folder, name)
 
 
 def merge(base: Map, own: Map, variables: Mapping[str, Any], name: str = "") -> Map:
@@ -62,7 +42,7 @@ class Document:
     top: Map  # the suite file's own keys
     defaults: Map
     variables: dict[str, Any]
-    files: list[str]
+    files: list[str]  # its own, after those that it includes
     overrides: list[Map] = field(default_factory=list)
 
 

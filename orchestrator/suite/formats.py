@@ -12,6 +12,26 @@ from orchestrator.model.dtypes import DTYPES, dtype_name
 from orchestrator.model.errors import Place, suggest
 
 _CALL = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)")
+# With what spreadsheets in other languages save for false.
+_OFF = {
+    "",
+    "0",
+    "f",
+    "false",
+    "n",
+    "never",
+    "nil",
+    "no",
+    "none",
+    "null",
+    "off",
+    "falsch",
+    "falso",
+    "faux",
+    "nein",
+    "non",
+}
+_REASON_OR_NO_VALUE = {"n/a", "n.a", "na", "nan"}
 
 
 def folder_of(place: Place) -> str:
@@ -19,7 +39,9 @@ def folder_of(place: Place) -> str:
 
 
 def _path(written: str, place: Place) -> str:
-    path = os.path.abspath(os.path.join(folder_of(place), os.path.expanduser(written)))
+    # In a linked folder, `..` is the parent of the real one, as it is to globs, includes and commands.
+    base = os.path.realpath(folder_of(place)) if ".." in written.split("/") else folder_of(place)
+    path = os.path.abspath(os.path.join(base, os.path.expanduser(written)))
     if not os.path.exists(path):
         folder, name = os.path.split(path)
         near = suggest(name, os.listdir(folder)) if os.path.isdir(folder) else ""
@@ -68,7 +90,8 @@ def _build(written: dict[str, Any], place: Place) -> Build:
     path = written.get("path", "")
     if os.path.isabs(path) or ".." in path.split("/"):
         raise ValueError(f"path names something inside the target, which '{path}' is not")
-    return Build(command, tuple(file for files in written.get("from", ()) for file in files), folder_of(place), path)
+    sources = tuple(file for files in written.get("from", ()) for file in files)
+    return Build(command, sources, folder_of(place), path, written.get("cache", False))
 
 
 def _command(words: list[Any], place: Place) -> Command:
@@ -102,7 +125,21 @@ def _word(written: str, place: Place) -> str:
     return written
 
 
+def _reason(written: str | int, place: Place) -> str | None:
+    """The reason of a `skip` or an `xfail`, or None for the ways in which people write that there is none."""
+    word = str(written).lower().strip(" \t\n\u00a0.!-\u2013\u2014\u2212")
+    if word in _OFF:
+        return None
+    if not isinstance(written, str):
+        raise ValueError(f"give the reason as text, not {word}")
+    if word in _REASON_OR_NO_VALUE:
+        raise ValueError(f"'{written}' may be a reason or mean that there is none; write a longer reason, or no")
+    return written
+
+
 def _regex(written: str, place: Place) -> str:
+    if not written.strip():
+        raise ValueError("an empty regular expression matches anything; say what the text must hold")
     try:
         re.compile(written)
     except (re.error, OverflowError, RecursionError) as error:
@@ -161,6 +198,7 @@ FORMATS: dict[str, Callable[[Any, Place], Any]] = {
     "numbers": _numbers,
     "path": _path,
     "precision": _precision,
+    "reason": _reason,
     "reference": _reference,
     "regex": _regex,
     "tensor": _tensor,

@@ -20,11 +20,12 @@ from orchestrator.suite.yaml_reader import read_yaml
 class NamedDevice(NamedTuple):
     setup: DeviceSetup
     overrides: list[Map]  # as written, since each suite has its own names
+    conditions: set[Place]  # where the `when` of each is
 
 
 def install_lab(file: str | None, registry: Registry) -> dict[str, NamedDevice]:
     """Tell the registry of the devices in `file`, or in the working folder's `orchestrator.yaml` if it has one."""
-    if file is None and not os.path.exists(LAB_FILE):
+    if file is None and not os.path.lexists(LAB_FILE):
         return {}
     top, book, problems = read_yaml(file or LAB_FILE), Rulebook(lab_schema()), Problems()
     if not isinstance(top, Map) or not isinstance(top.get("devices"), Map):
@@ -37,7 +38,8 @@ def install_lab(file: str | None, registry: Registry) -> dict[str, NamedDevice]:
         with problems.collect():
             if not isinstance(written, Map):
                 raise refusal(name.place, f"'{name}' must be a map, such as {{plugin: cpu}}")
-            devices[str(name)] = NamedDevice(_device(name, written, book, registry), maps_in(written, "overrides"))
+            setup, overrides = _device(name, written, book, registry), maps_in(written, "overrides")
+            devices[str(name)] = NamedDevice(setup, overrides, {place_in(x, "when", x.place) for x in overrides})
     problems.refuse_if_any()
     registry.named = {name: device.setup for name, device in devices.items()}
     return devices

@@ -1,9 +1,10 @@
 """A case's `matrix`, `where` and `sample`: which combinations of values it has."""
 
 import contextlib
+import copy
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from orchestrator.expression import Expression, ExpressionError, Scope
@@ -60,28 +61,61 @@ class Matrix:
     def reads(self) -> frozenset[str]:
         return frozenset().union(*(axis.reads for axis in self.axes), self.where[0].names if self.where else ())
 
+    def without(self, names: Set[str]) -> "Matrix":
+        """Unsampled, and without the axes and the `where` that are or read any of `names`, however indirectly."""
+        rest, gone = copy.copy(self), set(names)
+        rest.axes, rest.sample = [], None
+        for axis in self.axes:
+            if gone.isdisjoint(axis.reads.union(axis.names)):
+                rest.axes.append(axis)
+            else:
+                gone.update(axis.names)
+        rest.names = [name for name in self.names if name not in gone]
+        if self.where and (self.sample or not gone.isdisjoint(self.where[0].names)):
+            rest.where = None
+        return rest
+
     def size(self, scope: Scope) -> int:
         """How many combinations will be tried. Counting stops soon after the limit."""
         if isinstance(self.sample, int):
             return min(self.sample, MAX_CASES + 1)
         if not self.sample:
-            return self._count(scope, {})
+            return self._tried(scope, {})
         sizes = list(map(len, self._independent(scope).values()))
         pairs = sum(a * b for a, b in itertools.combinations(sizes, 2))
-        return pairs if pairs > MAX_CASES else sum(self._count(scope, pinned) for pinned in self._pairwise(scope))
+        return pairs if pairs > MAX_CASES else sum(self._tried(scope, pinned) for pinned in self._pairwise(scope))
 
-    def _count(self, scope: Scope, pinned: Mapping[int, Choice]) -> int:
+    def _tried(self, scope: Scope, pinned: Mapping[int, Choice]) -> int:
+        """An axis that reads others is asked for its values only if those before it stay within the limit."""
+        for number, axis in enumerate(self.axes):
+            if axis.length is None and (total := self._count(scope, pinned, stop=number)) > MAX_CASES:
+                return total
+        return self._count(scope, pinned)
+
+    def _count(self, scope: Scope, pinned: Mapping[int, Choice], stop: int = MAX_AXES) -> int:
+        """From `stop` on, an axis whose length is not known counts as one value."""
         lengths = [1 if number in pinned else axis.length for number, axis in enumerate(self.axes)]
-        last = max((number for number, length in enumerate(lengths) if length is None), default=None)
-        total = math.prod(length for length in lengths if length is not None)
-        if last is None or total > MAX_CASES:
-            return total
-        total, trailing = 0, math.prod(length or 0 for length in lengths[last + 1 :])
-        for prefix in self._expand(scope, pinned, stop=last):
-            total += trailing * len(self.axes[last].choices({**scope, **prefix.values}))
-            if total > MAX_CASES:
-                break
-        return total
+        last = max((number for number, length in enumerate(lengths[:stop]) if length is None), default=-1)
+        trailing = math.prod(1 if length is None else length for length in lengths[last + 1 :])
+        asked = self.axes[: last + 1]
+        read_from = [frozenset[str]().union(*(x.reads for x in asked[number:])) for number in range(last + 2)]
+        known: dict[tuple[int, str], int] = {}
+
+        def count_from(number: int, values: dict[str, Any]) -> int:
+            """The count depends only on the values that the remaining axes read, so each is made once."""
+            if number > last:
+                return trailing
+            values = {name: value for name, value in values.items() if name in read_from[number]}
+            if (key := (number, repr(values))) not in known:
+                choices = [pinned[number]] if number in pinned else asked[number].choices({**scope, **values})
+                if read_from[number + 1].isdisjoint(asked[number].names):
+                    known[key] = len(choices) * count_from(number + 1, values) if choices else 0
+                else:
+                    # Later values are usually larger, and reach the limit sooner.
+                    known[key] = _sum_to_limit(count_from(number + 1, values | x.values) for x in reversed(choices))
+            return known[key]
+
+        return count_from(0, {})
 
     def points(self, scope: Scope) -> Iterator[Choice]:
         if isinstance(self.sample, int):
@@ -99,9 +133,10 @@ class Matrix:
             return [Factor(self.points(scope), None if self.sample else self._known_size(scope, {}))]
         groups = [{number} for number in range(len(self.axes))]
         where = self.where[0].names if self.where else frozenset()
-        for names in (*ties, where, *(axis.reads.union(axis.names) for axis in self.axes)):
-            tied = [group for group in groups if any(names.intersection(self.axes[each].names) for each in group)]
-            groups = [group for group in groups if group not in tied] + [set[int]().union(*tied)] * bool(tied)
+        every_tie = (*ties, where, *(axis.reads.union(axis.names) for axis in self.axes))
+        for names in dict.fromkeys(tie.intersection(self.names) for tie in every_tie):
+            if tied := [group for group in groups if any(names.intersection(self.axes[each].names) for each in group)]:
+                groups = [group for group in groups if group not in tied] + [set[int]().union(*tied)]
         held = [choice_of({name: base.values[name] for name in x.names if name in base.values}) for x in self.axes]
         pins = ({number: choice for number, choice in enumerate(held) if number not in group} for group in groups)
         return [Factor(self._kept(scope, pinned), self._known_size(scope, pinned)) for pinned in pins]
@@ -144,10 +179,10 @@ class Matrix:
             given = ", ".join(f"{name}={scope[name]}" for name in self.names if name in condition.names & scope.keys())
             raise refusal(place, f"{error} (with {given})" if given else str(error)) from None
 
-    def _expand(self, scope: Scope, pinned: Mapping[int, Choice], stop: int | None = None) -> Iterator[Choice]:
-        """The cross product of the axes before `stop`, where those in `pinned` have only that choice."""
+    def _expand(self, scope: Scope, pinned: Mapping[int, Choice]) -> Iterator[Choice]:
+        """The cross product of the axes, where those in `pinned` have only that choice."""
         points: Iterator[Choice] = iter([Choice("", {})])
-        for number, axis in enumerate(self.axes[:stop]):
+        for number, axis in enumerate(self.axes):
             points = _extended(points, axis, scope, [pinned[number]] if number in pinned else None)
         return points
 
@@ -182,6 +217,14 @@ class Matrix:
             yield
         except OverflowError as error:
             raise refusal(self.place, str(error)) from None
+
+
+def _sum_to_limit(counts: Iterable[int]) -> int:
+    total = 0
+    for count in counts:
+        if (total := total + count) > MAX_CASES:
+            break
+    return total
 
 
 def _is_within(values: Mapping[str, Any], limits: Mapping[str, Any]) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import xxhash
 
@@ -16,10 +16,11 @@ from orchestrator.plugin.registry import Registry
 from orchestrator.suite.axes import MAX_CASES
 from orchestrator.suite.conditions import Condition
 from orchestrator.suite.dependencies import Mentions
-from orchestrator.suite.document import CASE_NAMES, LAB_FILE, find_suites
+from orchestrator.suite.document import CASE_NAMES, LAB_FILE
 from orchestrator.suite.lab import NamedDevice, install_lab
-from orchestrator.suite.nodes import Problems
-from orchestrator.suite.selection import filter_for, variables_of
+from orchestrator.suite.nodes import Notes, Problems
+from orchestrator.suite.search import find_suites
+from orchestrator.suite.selection import Filters, variables_of
 from orchestrator.suite.suite import Suite, check_device, load_suite
 from orchestrator.suite.sweep import Sweep as Sweep
 from orchestrator.suite.template import Template
@@ -35,6 +36,8 @@ class Plan:
     shard: Shard | None
     suite_files: list[str]
     mentions: Mentions
+    # What was declared but has no effect in this run. It can grow while cases are made, as devices say what they are.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def total(self) -> int:
@@ -63,59 +66,84 @@ def make_plan(selection: Selection, registry: Registry, *, to_count: bool = Fals
 def load_plan(selection: Selection, registry: Registry, *, to_count: bool = False) -> Plan:
     """Raises `Refused` with every problem found. If sweeps are only `to_count`, just their first cases are checked."""
     shard = None if selection.shard is None else Shard.parse(selection.shard)
-    problems, lab = Problems(), install_lab(selection.config, registry)
+    problems, notes, lab = Problems(), Notes(), install_lab(selection.config, registry)
     for device in selection.devices:
         check_device(device, Place("--device"), registry)
-    suites = _load(selection, registry, lab, problems)
+    suites = _load(selection, registry, lab, problems, notes)
     templates = [template for suite in suites for template in suite.templates]
     _check_unique(templates, problems)
     where = None
     with problems.collect():
         problems.refuse_if_any()  # what follows would blame the options for what a broken suite lacks
         where = _check_options(selection, suites, templates)
+    filters, is_rerun = Filters(selection, where), selection.only is not None
     sweeps = [
-        Sweep(template, device, device not in suite.optional, filter_for(selection, template, device, where))
+        Sweep(template, device, device not in suite.optional, filters.for_sweep(template, device), is_rerun)
         for suite in suites
         for template in suite.templates
         # A case that --device leaves with nowhere to run is reported as skipped, not dropped.
         for device in template.devices or selection.devices[:1]
     ]
-    files, mentions = [file for suite in suites for file in suite.files], Mentions()
+    files, mentions = [file for suite in suites for file in suite.document.files], Mentions()
     mentions.paths |= dict.fromkeys(map(os.path.abspath, [*files, *[selection.config or LAB_FILE] * bool(lab)]))
     with problems.collect():
         _check_size(sweeps)
         _check_cases(sweeps, selection, problems, _GLANCE if to_count else None, mentions)
     problems.refuse_if_any()
-    _check_ids(selection, sweeps)
+    _check_devices(suites, sweeps, selection, notes)
+    if not to_count and any(template.suite.overrides or template.matrix.where for template in templates):
+        from orchestrator.suite.audit import check_conditions  # a suite without any starts sooner
+
+        check_conditions(suites, lab, notes)
+    if selection.is_filtered:
+        _check_filters(filters, where, sweeps, notes)
     sweeps = [sweep for sweep in sweeps if sweep.count]
     _note_the_rest(sweeps, registry, mentions)
-    return Plan(sweeps, shard, files, mentions)
+    return Plan(sweeps, shard, files, mentions, notes.lines)
 
 
 def _note_the_rest(sweeps: list[Sweep], registry: Registry, mentions: Mentions) -> None:
     """The files that are named outside the cases, or in them only once the device has said what it is."""
+    groups: dict[tuple[str, str], list[Sweep]] = {}
     for sweep in sweeps:
-        mentions.devices[sweep.device] = None
-        for override in sweep.overrides:
-            if "info" in override.when.names:
+        groups.setdefault((sweep.file, sweep.device), []).append(sweep)
+    for (_, device), group in groups.items():
+        mentions.devices[device] = None
+        overrides = group[0].template.suite.overrides.get(device)
+        for override in overrides.reading_info if overrides else ():
+            for sweep in group if override.may_name_other_files else group[:1]:
                 with contextlib.suppress(Refused):
-                    mentions.add(override.changes(sweep.template.scope(sweep.device)))
+                    mentions.add(override.changes(sweep.template.scope(device)))
     mentions.add([registry.setup(device) for device in mentions.devices])
     for plugin in registry.files:
         mentions.add_module(plugin)
 
 
-def _load(selection: Selection, registry: Registry, lab: Mapping[str, NamedDevice], problems: Problems) -> list[Suite]:
-    files: dict[str, str] = {}
+def _load(
+    selection: Selection, registry: Registry, lab: Mapping[str, NamedDevice], problems: Problems, notes: Notes
+) -> list[Suite]:
+    """A file that is reached twice is one suite, unless it is linked into a folder where its paths lead elsewhere."""
+    files: dict[tuple[str, str], str] = {}
     for path in selection.paths:
         with problems.collect():
             for file in find_suites(path):
-                files.setdefault(os.path.realpath(file), file)
+                files.setdefault((os.path.realpath(file), os.path.realpath(os.path.dirname(file))), file)
     suites, devices, variables = [], list(dict.fromkeys(selection.devices)), variables_of(selection)
-    for file in files.values():
+    by_file: dict[str, list[Suite]] = {}
+    for (real, _), file in files.items():
         with problems.collect():
-            suites.append(load_suite(file, registry, lab, devices, variables, problems))
+            suite = load_suite(file, registry, lab, devices, variables, problems, notes)
+            earlier = by_file.setdefault(real, [])
+            if not any(_first_cases(suite) == _first_cases(other) for other in earlier):
+                earlier.append(suite)
+                suites.append(suite)
     return suites
+
+
+def _first_cases(suite: Suite) -> list[Case]:
+    """Without the suite's name, which may be that of a link."""
+    sweeps = (template.cases(device) for template in suite.templates for device in template.devices)
+    return [case._replace(stem="", suite="") for cases in sweeps for case in itertools.islice(cases, _GLANCE)]
 
 
 def _check_unique(templates: list[Template], problems: Problems) -> None:
@@ -156,6 +184,8 @@ def _check_cases(
     """Counts and numbers each sweep's cases."""
     total = 0
     for template, group in itertools.groupby(sweeps, lambda sweep: sweep.template):
+        if problems.are_enough():
+            return
         with problems.collect():
             # --device may leave out the devices that a matrix is for.
             has_cases = bool(selection.devices and template.matrix.reads() & {"device", "plugin"})
@@ -163,7 +193,7 @@ def _check_cases(
                 sweep.first = total
                 sweep.count = _count_checked(sweep, problems, limit, mentions)
                 total += sweep.count
-                has_cases = has_cases or bool(sweep.count or any(template.matrix.points(template.scope(sweep.device))))
+                has_cases = has_cases or _has_cases(sweep)
             if not has_cases:
                 where = template.matrix.where
                 cause = "`where` drops every combination" if where else "an axis has no values"
@@ -195,18 +225,42 @@ def _check_each(cases: Iterable[Case], problems: Problems, blamed: set[Place]) -
             if place not in blamed:
                 blamed.add(place)
                 problems.add(place, f"{cause} (in {case.stem})" if case.axes else cause)
-        if case.problems and (bad := bad + 1) == _MAX_BAD_CASES:
+        if case.problems and ((bad := bad + 1) == _MAX_BAD_CASES or problems.are_enough()):
             break
     return count
 
 
-def _check_ids(selection: Selection, sweeps: list[Sweep]) -> None:
-    missing = set(selection.cases)
-    for sweep in sweeps if missing else ():
-        for case in sweep.cases() if sweep.count else ():
-            missing -= {case.id, case.stem}
-    if missing and not selection._replace(cases=()).is_filtered:
-        ids = (case.id for sweep in sweeps for case in sweep.template.cases(sweep.device))
-        near = suggest(min(missing), itertools.islice(ids, 1000))
-        hint = near if near.endswith("?") else "; `orchestrator list` shows them all"
-        raise refusal(Place("--case"), f"there is no case '{min(missing)}'{hint}")
+def _check_devices(suites: list[Suite], sweeps: list[Sweep], selection: Selection, notes: Notes) -> None:
+    """A device that is listed, but left without cases, would not even be opened."""
+    busy = {sweep.device for sweep in sweeps if sweep.template.devices and _has_cases(sweep)}
+    for suite in suites if busy else ():
+        places = suite.document.top.places
+        for device in suite.templates[0].suite.devices:
+            if device in busy:
+                continue
+            if device in suite.optional:
+                notes.add(places["optional_devices"], f"no case runs on '{device}'")
+            else:
+                place = Place("--device") if selection.devices else places["devices"]
+                raise refusal(place, f"no case runs on '{device}': `where` or an axis leaves it none")
+
+
+def _has_cases(sweep: Sweep) -> bool:
+    """Whether or not the filters keep any."""
+    return bool(sweep.count or any(sweep.template.matrix.points(sweep.template.scope(sweep.device))))
+
+
+def _check_filters(filters: Filters, where: Condition | None, sweeps: list[Sweep], notes: Notes) -> None:
+    """A filter that can select nothing is refused if others would hide that. Otherwise the exit status tells."""
+    ids = (case.id for sweep in sweeps for case in sweep.template.cases(sweep.device))
+    filters.check_cases(itertools.islice(ids, _GLANCE))
+    templates = list(dict.fromkeys(sweep.template for sweep in sweeps))
+    mistakes = list(filters.unmatched(templates))
+    if where:
+        from orchestrator.suite.spelling import Spelling
+
+        mistakes += Spelling(templates, notes).mistakes(where)
+    if mistakes and filters.has_chosen:
+        raise Refused(*mistakes)
+    for place, text in mistakes or (filters.idle() if filters.has_chosen else ()):
+        notes.add(place, text)

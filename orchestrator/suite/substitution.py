@@ -1,5 +1,6 @@
 """`$name`, `$(expression)` and `$$`."""
 
+import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from operator import itemgetter
@@ -8,12 +9,13 @@ from typing import Any
 from orchestrator.expression import Expression, ExpressionError, Scope, expression
 from orchestrator.model.errors import Place, refusal, suggest
 from orchestrator.suite.labels import as_text
-from orchestrator.suite.nodes import Map, Problems, Seq, Text
+from orchestrator.suite.nodes import Map, Problems, Seq, Text, unfolded
 
 MAX_TEXT = 1 << 20
 
 _MARK = re.compile(r"\$(\$|[({]|[^\W\d]\w*)")
 _BRACKET = re.compile(r"""[()]|"[^"]*"|'[^']*'""")
+_BRACKET_OR_COMMENT = re.compile(rf"{_BRACKET.pattern}|#.*\n")
 
 
 class _Final(Text):
@@ -35,21 +37,21 @@ class Hole:
             raise refusal(self.place, str(error)) from None
 
 
-def checked_expression(source: Any, place: Place, known: Collection[str] | None = None) -> Expression:
-    """Refuses an expression that is not allowed, or that reads a name outside `known`."""
+def checked_expression(source: Any, place: Place, *known: Collection[str]) -> Expression:
+    """Refuses an expression that is not allowed, or that reads a name outside `known` if that is given."""
     try:
-        parsed = expression(str(source))
+        parsed = expression(str(unfolded(source)))
     except ExpressionError as error:
         raise refusal(place, str(error)) from None
-    if known is not None:
-        check_names(parsed.names, place, known, hint=" (text needs quotes)")
+    if known:
+        check_names(parsed.names, place, *known, hint=" (text needs quotes)")
     return parsed
 
 
-def check_names(names: Iterable[str], place: Place, known: Collection[str], hint: str = "") -> None:
+def check_names(names: Iterable[str], place: Place, *known: Collection[str], hint: str = "") -> None:
     for name in sorted(names):
-        if name not in known:
-            raise refusal(place, f"unknown name '{name}'{hint}{suggest(name, known)}")
+        if not any(name in each for each in known):
+            raise refusal(place, f"unknown name '{name}'{hint}{suggest(name, itertools.chain(*known))}")
 
 
 def substitute(node: Any, constants: Scope, later: Collection[str] = ()) -> Any:
@@ -63,7 +65,8 @@ def substitute(node: Any, constants: Scope, later: Collection[str] = ()) -> Any:
     for key, item in node.items() if isinstance(node, Map) else enumerate(node):
         if isinstance(item, Text | Map | Seq):
             with problems.collect():
-                copy[key] = substitute(item, constants, later)
+                # `bits` is the one expression that may hold substitutions.
+                copy[key] = substitute(unfolded(item) if key == "bits" else item, constants, later)
     problems.refuse_if_any()
     return copy
 
@@ -77,12 +80,12 @@ def whole_map(node: Any, constants: Scope) -> Any:
 def _substitute_text(text: Text, constants: Scope, later: Collection[str]) -> Any:
     pieces = [piece for piece in _pieces(text) if piece != ""]
     names = frozenset(name for piece in pieces if isinstance(piece, Hole) for name in piece.names)
-    check_names(names, text.place, [*later, *constants])
+    check_names(names, text.place, later, constants)
     if len(pieces) == 1 and isinstance(pieces[0], Hole):
         hole = pieces[0]
     else:
         hole = Hole(lambda scope: _joined(pieces, scope), names, text.place)
-    if not names.isdisjoint(later):
+    if any(name in later for name in names):
         return hole
     value = hole.fill(constants)
     return _Final(value, text.place) if type(value) is str else value
@@ -106,7 +109,7 @@ def _pieces(text: Text) -> Iterator[str | Hole]:
             raise refusal(text.place, "write $name or $(expression), not ${...}; $$ is a dollar sign")
         elif mark == "(":
             end = _closing_bracket(text, position)
-            parsed = checked_expression(text[position:end], text.place)
+            parsed = checked_expression(unfolded(text)[position:end], text.place)
             yield Hole(_reader(parsed), parsed.names, text.place)
             position = end + 1
         else:
@@ -115,11 +118,13 @@ def _pieces(text: Text) -> Iterator[str | Hole]:
 
 
 def _closing_bracket(text: Text, start: int) -> int:
-    depth = 1
-    for token in _BRACKET.finditer(text, start):
-        depth += {"(": 1, ")": -1}.get(token[0], 0)
-        if not depth:
-            return token.start()
+    """A bracket in a comment closes the expression only if no other does."""
+    for tokens in (_BRACKET_OR_COMMENT, _BRACKET):
+        depth = 1
+        for token in tokens.finditer(unfolded(text), start):
+            depth += {"(": 1, ")": -1}.get(token[0], 0)
+            if not depth:
+                return token.start()
     raise refusal(text.place, f"'{text}' lacks a ')'. If YAML split it at a comma, put the whole expression in quotes")
 
 
@@ -145,6 +150,14 @@ def holes_in(node: Any) -> Iterator[Hole]:
 
 def names_in(node: Any) -> frozenset[str]:
     return frozenset(name for hole in holes_in(node) for name in hole.names)
+
+
+def names_as_written(node: Any) -> frozenset[str]:
+    """The names that the substitutions in `node` read, before any of them is made."""
+    if isinstance(node, Text) and not isinstance(node, _Final):
+        return frozenset(name for piece in _pieces(node) if isinstance(piece, Hole) for name in piece.names)
+    members = node.values() if isinstance(node, Map) else node if isinstance(node, Seq) else ()
+    return frozenset().union(*map(names_as_written, members))
 
 
 def ties_in(node: Any) -> Iterator[frozenset[str]]:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,11 @@ from typing import Any
 
 from orchestrator.model.errors import Place, refusal, suggest
 from orchestrator.plugin.registry import Registry
-from orchestrator.suite.conditions import Override
 from orchestrator.suite.conform import Rulebook
 from orchestrator.suite.document import CASE_NAMES, UNITS, Document, maps_in, merge, read_document
 from orchestrator.suite.lab import NamedDevice
 from orchestrator.suite.labels import label
-from orchestrator.suite.nodes import Map, Problems
+from orchestrator.suite.nodes import Notes, Problems
 from orchestrator.suite.schema import suite_schema
 from orchestrator.suite.substitution import substitute
 from orchestrator.suite.template import SuiteContext, Template
@@ -27,7 +27,7 @@ class Suite:
     templates: list[Template]
     variables: list[str]
     optional: list[str]  # the devices that may be absent
-    files: list[str]  # its own, after those that it includes
+    document: Document
 
 
 def check_device(device: str, place: Place, registry: Registry, *, optional: bool = False) -> None:
@@ -44,6 +44,7 @@ def load_suite(
     devices: Sequence[str],
     settings: Mapping[str, Any],
     problems: Problems,
+    notes: Notes,
 ) -> Suite:
     """`devices` replace the suite's, and `settings` its variables. What cannot be loaded goes to `problems`."""
     book = Rulebook(suite_schema(registry))
@@ -66,26 +67,43 @@ def load_suite(
         raise refusal(top.places.get("cases", top.place), "a suite needs at least one case under `cases`")
     templates = []
     for entry in entries:
+        if problems.are_enough():
+            break
         with problems.collect():
             templates.append(Template(merge(document.defaults, entry, document.variables), context))
     if len(templates) == len(entries):  # otherwise the names that overrides may read are not all known
-        later = list(dict.fromkeys([*(axis for each in templates for axis in each.matrix.names), *CASE_NAMES]))
-        for written in document.overrides:
-            with problems.collect():
-                context.overrides.append(Override(written, constants, later, book))
-        for device in lab.keys() & {device for template in templates for device in template.devices}:
-            with problems.collect():
-                context.device_overrides[device] = _fitting(lab[device].overrides, constants, later, book)
+        _load_overrides(templates, document, lab, problems, notes)
     if not devices:
         _check_coverage(templates, required, document, problems, complete=len(templates) == len(entries))
     optional = [] if devices else [device for device in optional if device not in required]
-    return Suite(templates, list(document.variables), optional, document.files)
+    return Suite(templates, list(document.variables), optional, document)
 
 
-def _fitting(overrides: list[Map], constants: Mapping[str, Any], later: list[str], book: Rulebook) -> list[Override]:
-    """A device's overrides serve many suites, so they may read names that this one lacks."""
-    others = [name for name in re.findall(r"\w+", repr(overrides)) if name not in constants]
-    return [Override(written, constants, [*later, *others], book) for written in overrides]
+def _load_overrides(
+    templates: list[Template], document: Document, lab: Mapping[str, NamedDevice], problems: Problems, notes: Notes
+) -> None:
+    context = templates[0].suite
+    devices = dict.fromkeys([*context.devices, *(device for each in templates for device in each.devices)])
+    if not (document.overrides or any(lab[device].overrides for device in lab.keys() & devices)):
+        return
+    from orchestrator.suite.overrides import Override, Overrides  # a suite without any starts sooner
+
+    later = dict.fromkeys([*(axis for each in templates for axis in each.matrix.names), *CASE_NAMES])
+    variables = {name: value for name, value in context.constants.items() if name not in later}
+    own = []
+    for written in document.overrides:
+        with problems.collect():
+            own.append(Override(written, context.constants, later, context.book))
+    common = Overrides(own, variables, notes.add)
+    for device in devices:
+        added = []
+        for written in lab[device].overrides if device in lab else ():
+            # A device's overrides serve many suites, so they may read names that this one lacks.
+            others = dict.fromkeys(word for word in re.findall(r"\w+", repr(written)) if word not in variables)
+            with problems.collect():
+                added.append(Override(written, context.constants, ChainMap(later, others), context.book))
+        if own or added:
+            context.overrides[device] = Overrides(own + added, variables, notes.add) if added else common
 
 
 def _setting(document: Document, key: str, book: Rulebook) -> Any:

@@ -8,7 +8,6 @@ from typing import Any
 from orchestrator.expression import Scope
 from orchestrator.model.case import Case
 from orchestrator.suite.axes import Choice, choice_of
-from orchestrator.suite.conditions import Override
 from orchestrator.suite.template import Filter, Template
 
 
@@ -20,6 +19,7 @@ class Sweep:
     device: str
     required: bool
     keep: Filter | None
+    is_rerun: bool = False  # its cases were chosen by id, as by --failed, so they say nothing of the device
     first: int = 0
     count: int = 0
     amend: Callable[[Case], Case] | None = None
@@ -32,21 +32,17 @@ class Sweep:
 
     @property
     def must_run(self) -> bool:
-        """Whether the user listed this device, and has not chosen only some of its cases."""
-        return self.required and bool(self.template.suite.devices) and not self.keep
+        """Whether the user listed this device, and these cases are for it."""
+        return self.required and bool(self.template.suite.devices and self.template.devices) and not self.is_rerun
 
     @property
     def file(self) -> str:
         return self.template.suite.file
 
     @property
-    def overrides(self) -> list[Override]:
-        suite = self.template.suite
-        return suite.overrides + suite.device_overrides.get(self.device, [])
-
-    @property
     def reads_info(self) -> bool:
-        return any("info" in override.when.names for override in self.overrides)
+        overrides = self.template.suite.overrides.get(self.device)
+        return bool(overrides and overrides.reading_info)
 
     def remade(self, case: Case, info: Mapping[str, Any]) -> Case:
         """One of its cases as it is on a device that says this of itself."""

@@ -3,19 +3,22 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.expression import Scope, expression
 from orchestrator.model.case import Case
 from orchestrator.model.errors import Refused, refusal
 from orchestrator.plugin.registry import Registry
 from orchestrator.suite.axes import Choice
-from orchestrator.suite.conditions import Override, substituted
+from orchestrator.suite.conditions import substituted
 from orchestrator.suite.conform import Rulebook, renderer
 from orchestrator.suite.consistency import Consistency
 from orchestrator.suite.matrix import Factor, Matrix
 from orchestrator.suite.nodes import Map, Problems, Text
 from orchestrator.suite.substitution import Hole, checked_expression, names_in, substitute, ties_in
+
+if TYPE_CHECKING:
+    from orchestrator.suite.overrides import Overrides
 
 DEFAULT_DEVICE = "cpu"
 
@@ -36,14 +39,13 @@ class SuiteContext:
     devices: Sequence[str]
     book: Rulebook
     registry: Registry
-    overrides: list[Override] = field(default_factory=list)
-    device_overrides: dict[str, list[Override]] = field(default_factory=dict)
+    overrides: "dict[str, Overrides]" = field(default_factory=dict)  # for each device that has any
 
 
 class Template:
     def __init__(self, written: Map, suite: SuiteContext) -> None:
         self.suite, self.place = suite, written.place
-        self._written = written
+        self.written = written
         problems = Problems()
         with problems.collect():
             suite.book["case"].check_keys(written, written.place)
@@ -69,38 +71,38 @@ class Template:
             # The rest is still checked, with any word in it taken for an axis.
             problems.absorb(refused)
             self.matrix = Matrix({}, self.place, self.constants, self.suite.book)
-            axes = list(set(re.findall(r"\w+", repr(self._written))) - self.constants.keys())
+            axes = list(set(re.findall(r"\w+", repr(self.written))) - self.constants.keys())
         self._compile([*axes, "device", "plugin"], problems)
 
     def _head(self, key: str) -> Any:
-        value = self._written.get(key)
+        value = self.written.get(key)
         if value is None:
             return None
         rule = self.suite.book["case"].member(key)
-        return rule.conform(substitute(value, self.suite.constants), self._written.places[key], f"'{key}'")
+        return rule.conform(substitute(value, self.suite.constants), self.written.places[key], f"'{key}'")
 
     def _plugins(self) -> list[str]:
-        run = self._written.get("run")
+        run = self.written.get("run")
         run = substitute(run, self.constants) if isinstance(run, Text) else run
         return [str(plugin) for plugin, block in run.items() if block is not None] if isinstance(run, dict) else []
 
     def _matrix(self, scope: Scope) -> Matrix:
-        written = self._written.get("matrix") or {}
-        axes = substitute(written, self.constants) if isinstance(written, Text) else written
-        place = self._written.places.get("matrix", self.place)
+        written = self.written.get("matrix")
+        axes = substitute(written, self.constants) if isinstance(written, Text) else {} if written is None else written
+        place = self.written.places.get("matrix", self.place)
         if not isinstance(axes, dict):
             raise refusal(place, "'matrix' must be a map from each axis to its values")
         return Matrix(axes, place, scope, self.suite.book)
 
     def _compile(self, later: list[str], problems: Problems) -> None:
-        written, book = self._written, self.suite.book
+        written, book = self.written, self.suite.book
         with problems.collect():
             self.matrix.sample = self._head("sample")
         if written.get("where") is not None:
             with problems.collect():
                 place = written.places["where"]
                 source = book["expression"].conform(written["where"], place, "'where'")
-                self.matrix.where = checked_expression(source, place, [*later, *self.constants]), place
+                self.matrix.where = checked_expression(source, place, later, self.constants), place
         body = substituted(written.subset(written.keys() - _HEAD), self.constants, later, problems)
         with problems.collect():
             self._render = renderer(book["case"].conform(body, self.place, "a case"))
@@ -120,12 +122,10 @@ class Template:
         self._deciding = sorted(frozenset().union(*map(names_in, deciding)))
         self._ties = [frozenset(self._deciding), *ties_in(body)]
 
-    def _overrides(self, device: str) -> list[Override]:
-        return self.suite.overrides + self.suite.device_overrides.get(device, [])
-
     def factors(self, device: str) -> list[Factor]:
-        ties = [*self._ties, *(override.names for override in self._overrides(device))]
-        return self.matrix.factors(self.scope(device), ties)
+        scope, overrides = self.scope(device), self.suite.overrides.get(device)
+        ties = overrides.ties({*scope, *self.matrix.names}) if overrides else []
+        return self.matrix.factors(scope, [*self._ties, *ties])
 
     def scope(self, device: str) -> dict[str, Any]:
         return {**self.constants, "device": device, "plugin": self.suite.registry.setup(device).plugin}
@@ -142,7 +142,8 @@ class Template:
         suite, constants = self.suite, self.scope(device)
         shared = constants if info is None else {"info": info, **constants}
         title, known = f"{suite.name}/{self.name}", dict[Any, dict[str, Any]]()
-        overrides = self._overrides(device)
+        overrides = suite.overrides.get(device)
+        matcher = overrides.matcher(shared, set(self.matrix.names)) if overrides else None
         position = first
         for label, axes in self.matrix.points(constants) if points is None else points:
             stem, scope = f"{title}[{label}]" if label else title, {**shared, **axes}
@@ -150,9 +151,7 @@ class Template:
                 continue
             try:
                 fields = dict(self._render(scope))
-                applied = (
-                    [override for override in overrides if override.when.selects(scope)] if overrides else overrides
-                )
+                applied = matcher.applying(scope) if matcher else ()
                 for override in applied:
                     fields |= override.changes(scope)
                 key = (*[repr(axes.get(name)) for name in self._deciding], *applied)

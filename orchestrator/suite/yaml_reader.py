@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from orchestrator.model.errors import Place, refusal
-from orchestrator.suite.nodes import Map, Problems, Seq, Text
+from orchestrator.suite.nodes import Folded, Map, Problems, Seq, Text
 
 MAX_DEPTH = 100
 MAX_NODES = 10_000_000
@@ -56,8 +56,29 @@ def parse_yaml(source: bytes, file: str) -> Any:
     except yaml.reader.ReaderError as error:
         place = Place(file, source[: error.position].count(b"\n") + 1, 1)
         raise refusal(place, f"this is not readable text ({error.reason}); save the file as UTF-8") from None
+    if builder.folded:
+        _inspect_folds(source, builder)
     builder.problems.refuse_if_any()
     return builder.document
+
+
+def _inspect_folds(source: bytes, builder: "_Builder") -> None:
+    """The parser does not say where it joined lines. With an empty line after each line, it joins none."""
+    spaced = re.sub(r"\r\n?|\n", "\n\n", source.decode(yaml.reader.Reader(source).encoding or "utf-8"))
+    scalars = (event for event in yaml.parse(spaced, _LOADER) if isinstance(event, yaml.ScalarEvent))
+    for number, event in enumerate(scalars):
+        if number not in builder.folded:
+            continue
+        text, is_plain_entry = builder.folded[number]
+        if is_plain_entry and "\n- " in event.value:
+            cause = "YAML joins the next '- ' line to this entry; indent both alike, or put a long entry in quotes"
+            builder.problems.add(text.place, cause)
+        letters, end = list(text), 0
+        for rest_of_line in re.findall(r"#.*", event.value):
+            end = text.index("#", end) + len(rest_of_line)
+            if text[end : end + 1] == " ":
+                letters[end] = "\n"
+        text.unfolded = "".join(letters)
 
 
 def _explain(error: yaml.MarkedYAMLError, source: bytes) -> str:
@@ -99,6 +120,8 @@ class _Builder:
     def __init__(self, file: str) -> None:
         self.document: Any = None
         self.problems = Problems()
+        self.folded: dict[int, tuple[Folded, bool]] = {}  # by number among the scalars; whether a list's plain entry
+        self._scalars = 0
         self._file = file
         self._open: list[_Open] = []
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # each with its size and height
@@ -132,6 +155,11 @@ class _Builder:
         parent = self._open[-1] if self._open else None
         is_key = parent and isinstance(parent.node, Map) and parent.key is None
         value = scalar(event.value, place) if not (is_key or event.style or event.tag) else Text(event.value, place)
+        if event.end_mark.line > event.start_mark.line and event.style != "|" and re.search("#| - ", event.value):
+            value = Folded(event.value, place)
+            is_entry = parent is not None and isinstance(parent.node, Seq) and not parent.in_braces
+            self.folded[self._scalars] = value, is_entry and not event.style
+        self._scalars += 1
         if not event.style and event.value != event.value.strip("\u00a0"):
             self.problems.add(place, "this has a no-break space beside it, which YAML does not take for a space")
         if parent and parent.key is not None and not event.value and not event.style:
