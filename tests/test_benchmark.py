@@ -299,8 +299,7 @@ def test_a_regression_does_not_become_its_own_baseline(run):
 def test_a_cost_model_that_gives_no_figure_does_not_pass_its_baseline(run, result, kind):
     run("tags: []", script={"kind": "cost-model", "result": {"cycles": 5}})
     assert (
-        run("tags: []", script={"kind": "cost-model", "result": result}, baseline="last", strict=True)["kind"]
-        == kind
+        run("tags: []", script={"kind": "cost-model", "result": result}, baseline="last", strict=True)["kind"] == kind
     )
 
 

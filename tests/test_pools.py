@@ -72,10 +72,10 @@ def test_a_time_that_the_host_may_disturb_is_taken_with_the_machine_to_itself(la
 def test_a_timed_case_does_not_wait_for_the_end_of_another_devices_work(lab):
     lab.define(rack={"plugin": "board:a"}, other={"plugin": "board:b"})
     work = suite(
-        400, "(LAB / 'timed').exists() or time.sleep(0.1)", "work", skip="$(None if device == 'rack' else 'no')"
+        400, "(LAB / 'timed').exists() or time.sleep(0.1)", "work", skip="$(None if device == 'rack' else 'elsewhere')"
     )
     timed = suite(
-        2, "once('timed') if n == 2 else None", "timed", skip="$(None if device == 'other' else 'no')", **TIMED
+        2, "once('timed') if n == 2 else None", "timed", skip="$(None if device == 'other' else 'elsewhere')", **TIMED
     )
     lab.run(work, timed, devices=["rack", "other"], jobs=2)
     order = [event["ran"] for event in lab.events("ran")]

@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from orchestrator.api.header import home_of
 from orchestrator.api.options import RunOptions
 from orchestrator.api.preparation import Preparation, prepare
 from orchestrator.api.reports import Coverage, describe_faults, reporting_refusal, write_reports
@@ -122,13 +123,14 @@ class _Run:
 
     def __init__(self, prepared: Preparation, journal: Journal, console: Console, caught: list[signal.Signals]) -> None:
         self._prepared, self._journal, self._console, self._caught = prepared, journal, console, caught
-        self._coverage = Coverage()
+        self._coverage, self._home = Coverage(), home_of(prepared.plan)
         self._failures = 0  # without those that it was resumed with
 
     def execute(self, supervisor: "Supervisor | Cluster") -> str | None:
         """Gives why the run is incomplete, if it is."""
         summary, total = self._journal.summary, sum(self._prepared.sizes.values())
         stamps = {file: stamp_of(file) for file in self._prepared.dependencies.files}
+        noted = len(self._prepared.plan.notes)
         for note in self._prepared.notes:
             self._console.note(note)
         for position, result in summary.positioned_cases() if self._prepared.is_resumed else ():
@@ -137,6 +139,8 @@ class _Run:
             cause = self._follow(supervisor, total)
         except ConnectionError as error:
             cause = str(error)
+        for note in self._prepared.plan.notes[noted:]:  # on what the devices have said of themselves
+            self._note(note)
         for file, stamp in stamps.items():
             if stamp_of(file) != stamp:
                 self._note(
@@ -182,9 +186,7 @@ class _Run:
     def _handle(self, event: Event) -> None:
         if isinstance(event, FilesRead):
             # Relative paths let the checkout move.
-            paths = (
-                path if is_installed(path) else os.path.relpath(path, self._prepared.home) for path in event.digests
-            )
+            paths = (path if is_installed(path) else os.path.relpath(path, self._home) for path in event.digests)
             self._journal.add_reads(strict(dict(zip(paths, event.digests.values(), strict=True))))
         elif isinstance(event, Fault):
             self._journal.add_fault(event._replace(message=strict(event.message)))

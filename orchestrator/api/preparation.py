@@ -28,9 +28,9 @@ class Preparation:
     selection: Selection
     options: RunOptions
     registry: Registry
+    plan: Plan
     header: Header
     dependencies: Dependencies
-    home: str  # the folder that the journal's paths start from
     sizes: dict[str, int]  # of each sweep, in this shard
     to_run: list[Sweep]
     needed: set[str]  # what this run reads in the results folder, as `folder.paths_within` gives it
@@ -56,14 +56,14 @@ def prepare(selection: Selection, options: RunOptions, pool: WorkerPool) -> Prep
     plan = load_plan(selection, registry)
     prepared = _from_plan(plan, selection, options, registry)
     if resumed:
-        _resume(prepared, plan, resumed, pool)
+        _resume(prepared, resumed, pool)
     else:
         if last and options.failed:
             prepared.notes += earlier.explain_failed(last, prepared.header, plan, selection.only or ())
         elif options.resume:
             what = "the last run had finished" if last else f"there is no run to resume in {options.output}"
             prepared.notes.append(f"{what}, so this one starts from the first case")
-        _keep_other_failures(prepared, plan, last)
+        _keep_other_failures(prepared, last)
     return prepared
 
 
@@ -74,7 +74,8 @@ def _from_plan(plan: Plan, selection: Selection, options: RunOptions, registry: 
             sweep.amend = baseline.attach
     dependencies, sweeps = dependencies_of(plan, options), plan.narrowed(plan.mask())
     header = make_header(plan, selection, options, dependencies, registry)
-    needed = folder.paths_within(options.output, [*dependencies.files, *filter(None, [baseline_file(options)])])
+    read = [*dependencies.files, *plan.tables, *filter(None, [baseline_file(options)])]
+    needed = folder.paths_within(options.output, read)
     written = [journal.JOURNAL, *header["reports"]]
     folder.refuse_if_needed(options.output, needed.intersection(written))
     folder.refuse_to_overwrite(options.output, written, header["reports"])
@@ -82,14 +83,17 @@ def _from_plan(plan: Plan, selection: Selection, options: RunOptions, registry: 
         own = (f"{ARTIFACTS}/{case.folder_name}" for sweep in sweeps for case in sweep.cases())
         folder.refuse_if_needed(options.output, needed.intersection(own))
     sizes = {sweep.name: sweep.count for sweep in sweeps}
-    return Preparation(selection, options, registry, header, dependencies, home_of(plan), sizes, sweeps, needed)
+    return Preparation(
+        selection, options, registry, plan, header, dependencies, sizes, sweeps, needed, notes=plan.notes[:]
+    )
 
 
-def _resume(prepared: Preparation, plan: Plan, last: Summary, pool: WorkerPool) -> None:
-    header, options, mask = prepared.header, prepared.options, plan.mask()
+def _resume(prepared: Preparation, last: Summary, pool: WorkerPool) -> None:
+    header, options, plan = prepared.header, prepared.options, prepared.plan
+    mask = plan.mask()
     resume.check_is_same_run(last, header)
     ask = partial(_ask_device, prepared, pool)
-    notes = resume.drop_doubtful_results(last, header, prepared.home, ask, assume_unchanged=options.assume_unchanged)
+    notes = resume.drop_doubtful_results(last, header, home_of(plan), ask, assume_unchanged=options.assume_unchanged)
     for position, _ in last.positioned_cases():
         mask[position] = 0
     header["started"], header["suites"] = last.started, last.header.get("suites", header["suites"])
@@ -115,7 +119,7 @@ def _ask_device(prepared: Preparation, pool: WorkerPool, device: str) -> Mapping
     return answer
 
 
-def _keep_other_failures(prepared: Preparation, plan: Plan, last: Summary | None) -> None:
+def _keep_other_failures(prepared: Preparation, last: Summary | None) -> None:
     output, header = prepared.options.output, prepared.header
     with contextlib.suppress(Refused):  # a journal that cannot be read has nothing to keep
         before = journal.read_header(output)
@@ -123,6 +127,6 @@ def _keep_other_failures(prepared: Preparation, plan: Plan, last: Summary | None
         if before and (is_replay or earlier.is_partial(prepared.selection, header, before)):
             prepared.last = last or journal.read(output)
     if prepared.last:
-        prepared.outstanding = earlier.Outstanding(prepared.last, plan)
+        prepared.outstanding = earlier.Outstanding(prepared.last, prepared.plan)
         prepared.outstanding.add_to(header)
         prepared.notes += prepared.outstanding.notes()

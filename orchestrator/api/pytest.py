@@ -25,7 +25,7 @@ from orchestrator.model.selection import Selection
 from orchestrator.process.system import locked
 from orchestrator.report.summary_json import SUMMARY
 from orchestrator.report.text import clean
-from orchestrator.suite.document import find_suites
+from orchestrator.suite.search import find_suites
 from orchestrator.suite.sweep import Sweep
 
 _SUFFIXES = (".yaml", ".yml")

@@ -30,7 +30,7 @@ DTYPES = {
 }
 
 _SHORT_FORMS = {"float": ("f", "fp"), "bfloat": ("bf",), "int": ("i", "s"), "uint": ("u",), "complex": ("c",)}
-_SPELLINGS = {
+SPELLINGS = {
     **{name: name for name in DTYPES},
     **{
         name.replace(stem, short, 1): name
@@ -47,6 +47,6 @@ _SPELLINGS = {
 def dtype_name(spelling: str) -> str:
     """NumPy's name for any accepted spelling, such as `BF16`."""
     try:
-        return _SPELLINGS[spelling.lower()]
+        return SPELLINGS[spelling.lower()]
     except KeyError:
         raise ValueError(f"unknown dtype '{spelling}'{suggest(spelling, DTYPES)}") from None

@@ -39,6 +39,7 @@ class Axis:
     def __init__(self, name: str, written: Any, place: Place, book: Rulebook) -> None:
         self.name, self.place = name, place
         self.reads = names_in(written)
+        self.tables: list[str] = []  # the CSV files that it has read
         self._written, self._book = written, book
         self._from_files: dict[str, Sequence[Choice]] = {}  # read once, so that both expansions agree
         self._fixed = None if self.reads else self._choices(written)
@@ -67,6 +68,7 @@ class Axis:
         if "csv" in spec:
             from orchestrator.suite.table import read_table  # a suite without a table starts sooner
 
+            self.tables.append(spec["csv"])
             return read_table(os.path.relpath(spec["csv"]), spec.get("columns"))
         try:
             return [Text(file, place) for file in matching_files(spec["files"], place)]

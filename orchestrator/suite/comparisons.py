@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from orchestrator.expression import Expression, ExpressionError, Scope
-from orchestrator.model.dtypes import _SPELLINGS
+from orchestrator.model.dtypes import SPELLINGS
 from orchestrator.suite.conditions import expression_of
 from orchestrator.suite.labels import as_text
 
@@ -71,7 +71,7 @@ def key_of(value: Any) -> Hashable:
 
 
 def as_dtype(value: Any) -> str | None:
-    return _SPELLINGS.get(value.lower()) if isinstance(value, str) else None
+    return SPELLINGS.get(value.lower()) if isinstance(value, str) else None
 
 
 def normalized(value: Any) -> str:

@@ -12,7 +12,6 @@ from orchestrator.model.errors import Place, refusal
 from orchestrator.model.folders import LAB_FILE as LAB_FILE
 from orchestrator.suite.conform import Rulebook
 from orchestrator.suite.nodes import Map, Problems, Seq, place_of
-from orchestrator.suite.search import find_suites as find_suites
 from orchestrator.suite.substitution import names_in, substitute, whole_map
 from orchestrator.suite.yaml_reader import MAX_DEPTH, MAX_NODES, read_yaml
 

@@ -45,6 +45,10 @@ class Matrix:
                     self._add(Axis(str(key), spec, place_in(written, key, place), book), scope)
         problems.refuse_if_any()
 
+    def tables(self) -> list[str]:
+        """The CSV files that its axes have read."""
+        return [table for axis in self.axes for table in axis.tables]
+
     def _add(self, axis: Axis, scope: Scope) -> None:
         prefixes = itertools.islice(self._expand(scope, {}), 1000) if axis.reads else [Choice("", {})]
         choices = next(filter(None, (axis.choices({**scope, **prefix.values}) for prefix in prefixes)), None)

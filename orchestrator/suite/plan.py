@@ -36,6 +36,7 @@ class Plan:
     shard: Shard | None
     suite_files: list[str]
     mentions: Mentions
+    tables: list[str]  # the CSV files, which count in the fingerprint only through the cases that they give
     # What was declared but has no effect in this run. It can grow while cases are made, as devices say what they are.
     notes: list[str] = field(default_factory=list)
 
@@ -99,7 +100,8 @@ def load_plan(selection: Selection, registry: Registry, *, to_count: bool = Fals
         _check_filters(filters, where, sweeps, notes)
     sweeps = [sweep for sweep in sweeps if sweep.count]
     _note_the_rest(sweeps, registry, mentions)
-    return Plan(sweeps, shard, files, mentions, notes.lines)
+    tables = [table for template in templates for table in template.matrix.tables()]
+    return Plan(sweeps, shard, files, mentions, tables, notes.lines)
 
 
 def _note_the_rest(sweeps: list[Sweep], registry: Registry, mentions: Mentions) -> None:
