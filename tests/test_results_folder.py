@@ -61,12 +61,13 @@ def test_the_users_other_files_outlast_any_number_of_runs(project):
 
 
 def test_an_exported_table_stays_once_it_is_edited_or_read(project):
-    project.run(GREEN.replace("op:", "matrix: {n: [1, 2]}, op:"))
+    reporter = "o.ReporterSpec('n.csv', lambda summary, path: path.write_text('n\\n1\\n2'), on_request=True)"
+    project.write("p.py", f"import orchestrator as o\n@o.hookimpl\ndef orchestrator_reporters(): return [{reporter}]")
+    project.run(GREEN)
     for _ in range(2):
-        assert project.cli("export", "results").returncode == 0
-    assert len(project.run(GREEN.replace("op:", "matrix: {row: {csv: results/cases.csv}}, op:"))) == 2
-    assert Path("results/cases.csv").exists()
-    os.unlink("results/cases.csv")
+        assert project.cli("export", "results", "n.csv", "-p", "p.py").returncode == 0
+    assert len(project.run(GREEN.replace("op:", "matrix: {row: {csv: results/n.csv}}, op:"))) == 2
+    assert Path("results/n.csv").exists()
     project.cli("export", "results")
     with open("results/cases.csv", "a") as table:
         table.write("my remark\n")
