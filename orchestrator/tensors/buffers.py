@@ -1,5 +1,6 @@
 """Tensors between guard bands, which show what a kernel did beside computing its result."""
 
+import functools
 import math
 from ctypes import addressof, c_char
 
@@ -11,20 +12,25 @@ from orchestrator.model.errors import SetupError
 from orchestrator.plugin.device import TensorType
 from orchestrator.process.system import usable_memory
 from orchestrator.tensors.blocks import STRIPE, over_stripes
-from orchestrator.tensors.dtypes import Array, bits_of, traits
+from orchestrator.tensors.dtypes import Array, Dtype, bits_of, traits
 from orchestrator.tensors.packing import pack, packed_size, unpack
 
 ALIGNMENT = 256
 MIN_GUARD, MAX_GUARD = 1024, 1 << 16
 
-# Around an input, all ones: NaN in most float types, so that reading too far spoils the result. Around an output,
-# ordinary numbers, which neither a copy of an input's guard nor arithmetic in place leaves as they are.
-_INPUT_GUARD = b"\xff" * MAX_GUARD
+# Around an output lie ordinary numbers, which neither a copy of an input's guard nor arithmetic in place leaves as
+# they are.
 _OUTPUT_GUARD = bytes(0x30 + number * 7 % 13 for number in range(256)) * (MAX_GUARD // 256)
 _MEMORY = usable_memory()
 _BYTE = np.dtype(np.uint8)
 _SMALL = 1 << 16
 _first_byte = c_char.from_buffer
+
+
+@functools.cache
+def input_guard(dtype: Dtype) -> bytes:
+    """NaN in most float types, so that reading too far spoils the result. Where it can, it differs from the poison."""
+    return b"\xfe\xff" * (MAX_GUARD // 2) if traits(dtype).inexact and dtype.itemsize > 1 else b"\xff" * MAX_GUARD
 
 
 def digest(array: Array) -> int:
@@ -56,7 +62,7 @@ class GuardedBuffer:
         raw = memoryview(bytearray(size + ALIGNMENT)) if size < _SMALL else _large(size + ALIGNMENT)
         skip = -addressof(_first_byte(raw)) % ALIGNMENT
         data = self._data = raw[skip : skip + size]
-        data[:width] = data[-width:] = self._guard = (_OUTPUT_GUARD if writable else _INPUT_GUARD)[:width]
+        data[:width] = data[-width:] = self._guard = (_OUTPUT_GUARD if writable else input_guard(self.type.dtype))[:width]
 
     @property
     def memory(self) -> Array:

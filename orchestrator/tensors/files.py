@@ -1,9 +1,10 @@
 """Tensor files: `.npy`, `.npz`, safetensors, raw binary, and the formats that plugins add."""
 
+import io
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal, TypeVar
 
 import numpy as np
 
@@ -11,11 +12,17 @@ from orchestrator.model.case import TensorSpec
 from orchestrator.model.errors import SetupError, suggest
 from orchestrator.plugin.device import TensorType
 from orchestrator.plugin.specs import FormatSpec
+from orchestrator.tensors.containers import describe_container, suffix_by_content
 from orchestrator.tensors.dtypes import Array, Dtype, is_numpys_own, numpy_dtype, traits
 from orchestrator.tensors.packing import packed_size, unpack
 
 UNNAMED = ""  # the name of the tensor in a file that holds one and no names
 
+T = TypeVar("T")
+Keys = Collection[str] | None  # the tensors to read, or None for all
+
+_ALWAYS_RAW = ".bytes"  # the suffix for reading even a container's bytes as they are
+_MAX_HEADER = 100_000_000  # as in the safetensors library
 _SAFETENSORS_DTYPES = {
     **{f"{sign.upper() or 'I'}{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
@@ -27,35 +34,42 @@ _SAFETENSORS_DTYPES = {
     "F8_E5M2": "float8_e5m2",
     "F8_E5M2FNUZ": "float8_e5m2fnuz",
     "F8_E8M0": "float8_e8m0fnu",
+    "F6_E2M3": "float6_e2m3fn",
+    "F6_E3M2": "float6_e3m2fn",
+    "F4": "float4_e2m1fn",
 }
 
 
 def read_tensors(
     file: str | Path,
     formats: Mapping[str, FormatSpec] = {},
-    key: str | None = None,
+    key: str | Keys = None,
     role: Literal["inputs", "outputs"] = "outputs",
 ) -> dict[str, Array]:
-    """The tensors of a file, or only the one named `key`. A raw file gives its bytes, for `interpret`.
+    """The tensors of a file, or only those that `key` names. A raw file gives its bytes, for `interpret`.
 
     A folder may hold both the inputs and the outputs of a run, and `role` says which are wanted.
     """
-    path = Path(file)
+    path, keys = Path(file), [key] if isinstance(key, str) else key
     try:
         if path.is_dir():
-            tensors = _arrays(_folder_format(path, formats).load()(path, role), key)
-        elif (suffix := path.suffix.lower() or _suffix_by_content(path)) in formats:
-            tensors = _arrays(formats[suffix].load()(path), key)
+            tensors = _arrays(_folder_format(path, formats).load()(path, role), keys)
+        elif (suffix := path.suffix.lower() or suffix_by_content(path)) in formats:
+            tensors = _arrays(formats[suffix].load()(path), keys)
+        elif suffix in _READERS:
+            tensors = _READERS[suffix](path, keys)
         else:
-            tensors = _READERS.get(suffix, _read_raw)(path, key)
+            _refuse_container(path, suffix, formats)
+            tensors = _lone(np.fromfile(path, np.uint8).view(_Raw), keys)
     except Exception as error:
         raise SetupError(f"cannot read {file}: {error or type(error).__name__}") from None
     return {name: array.astype(array.dtype.newbyteorder("="), copy=False) for name, array in tensors.items()}
 
 
-def read_tensor(spec: TensorSpec, formats: Mapping[str, FormatSpec]) -> Array:
-    """The one tensor that `{file, key}` names, in the dtype that it was stored in."""
-    tensors = read_tensors(spec["file"], formats, spec.get("key"), "inputs")
+def read_tensor(spec: TensorSpec, formats: Mapping[str, FormatSpec], at_hand: Mapping[str, Array] = {}) -> Array:
+    """The one tensor that `{file, key}` names, in the dtype that it was stored in. `at_hand` are read already."""
+    key = spec.get("key")
+    tensors = {key: at_hand[key]} if key in at_hand else read_tensors(spec["file"], formats, key, "inputs")
     if len(tensors) != 1:
         raise SetupError(f"{spec['file']} holds {len(tensors)} tensors; choose one with `key`: {', '.join(tensors)}")
     dtype = numpy_dtype(spec["dtype"]) if "dtype" in spec else None
@@ -107,14 +121,30 @@ def _shape_raw(data: Array, file: str, dtype: Dtype, shape: tuple[int, ...] | No
     return unpack(data, type) if packed else data.view(dtype).reshape(type.shape)
 
 
-def _chosen(names: Any, key: str | None) -> list[str]:
-    if key is not None and key not in names:
-        raise SetupError(f"it has no tensor '{key}'{suggest(key, names)}")
-    return list(names) if key is None else [key]
+def _chosen(names: Collection[str], keys: Keys) -> Collection[str]:
+    for key in keys or ():
+        if key not in names:
+            raise SetupError(f"it has no tensor '{key}'{suggest(key, names)}")
+    return names if keys is None else keys
 
 
-def _arrays(stored: Mapping[str, Any], key: str | None) -> dict[str, Array]:
-    return {name: np.asarray(stored[name]) for name in _chosen(stored, key)}
+def _arrays(stored: Mapping[str, Any], keys: Keys) -> dict[str, Array]:
+    return {name: np.asarray(stored[name]) for name in _chosen(stored, keys)}
+
+
+def _lone(array: Array, keys: Keys) -> dict[str, Array]:
+    if keys:
+        raise ValueError(f"its one tensor has no name, so `key: {min(keys)}` cannot choose it")
+    return {UNNAMED: array}
+
+
+def _unique(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for name, item in pairs:
+        if name in found:
+            raise ValueError(f"it holds '{name}' twice")
+        found[name] = item
+    return found
 
 
 def _folder_format(folder: Path, formats: Mapping[str, FormatSpec]) -> FormatSpec:
@@ -126,51 +156,82 @@ def _folder_format(folder: Path, formats: Mapping[str, FormatSpec]) -> FormatSpe
     raise ValueError("it is a folder" + (f", and only these hold tensors: {', '.join(globs)}" if globs else ""))
 
 
-def _suffix_by_content(path: Path) -> str:
-    """For what a build wrote, which has no suffix."""
+def _refuse_container(path: Path, suffix: str, formats: Mapping[str, FormatSpec]) -> None:
+    found = suffix if suffix == _ALWAYS_RAW else suffix_by_content(path) or suffix
+    if not (kind := describe_container(found)):
+        return
+    if found in _READERS or found in formats:
+        raise ValueError(f"it is {kind}, not raw data; give it the suffix {found}")
+    raise ValueError(
+        f"it is {kind}, which there is no reader for. Save its tensors as .safetensors or .npz; "
+        f"or to take its very bytes as data, give it the suffix {_ALWAYS_RAW}"
+    )
+
+
+def _read_array(stream: IO[bytes]) -> Array:
+    # Of the types of ml_dtypes, only float8_e5m2 is saved as 'f1', which NumPy cannot read back.
+    is_float8 = b"{'descr': '<f1'" in stream.read(32)
+    stream.seek(0)
+    if not is_float8:
+        return np.lib.format.read_array(stream, allow_pickle=False)
+    as_bytes = io.BytesIO(stream.read().replace(b"'<f1'", b"'|u1'", 1))
+    return np.lib.format.read_array(as_bytes, allow_pickle=False).view(numpy_dtype("float8_e5m2"))
+
+
+def _read_npy(path: Path, keys: Keys) -> dict[str, Array]:
     with path.open("rb") as stream:
-        start = stream.read(6)
-    return ".npy" if start == b"\x93NUMPY" else ".npz" if start.startswith(b"PK\x03\x04") else ""
+        return _lone(_read_array(stream), keys)
 
 
-def _read_npy(path: Path, key: str | None) -> dict[str, Array]:
-    with path.open("rb") as stream:
-        return {UNNAMED: np.lib.format.read_array(stream, allow_pickle=False)}
-
-
-def _read_npz(path: Path, key: str | None) -> dict[str, Array]:
+def _read_npz(path: Path, keys: Keys) -> dict[str, Array]:
     import zipfile  # slow to import
 
     with zipfile.ZipFile(path) as archive:
-        members = {member.removesuffix(".npy"): member for member in archive.namelist()}
-        return {
-            name: np.lib.format.read_array(archive.open(members[name]), allow_pickle=False)
-            for name in _chosen(members, key)
-        }
+        members = _unique((member.removesuffix(".npy"), member) for member in archive.namelist())
+        return {name: _read_array(archive.open(members[name])) for name in _chosen(members, keys)}
 
 
-def _read_safetensors(path: Path, key: str | None) -> dict[str, Array]:
+def _read_safetensors(path: Path, keys: Keys) -> dict[str, Array]:
     import json
 
     # Read here because the safetensors library cannot give float8 to NumPy.
+    size, tensors = path.stat().st_size, {}
     with path.open("rb") as stream:
         start = 8 + int.from_bytes(stream.read(8), "little")
-        if start > path.stat().st_size:
+        if start > size:
             raise ValueError("it is not a safetensors file, or is cut short")
-        header = json.loads(stream.read(start - 8))
-    header.pop("__metadata__", None)
-    tensors = {}
-    for name in _chosen(header, key):
-        stored, shape, (begin, end) = (header[name][field] for field in ("dtype", "shape", "data_offsets"))
-        if stored not in _SAFETENSORS_DTYPES:
-            raise ValueError(f"'{name}' has the dtype {stored}, which is not supported")
-        data = np.fromfile(path, np.uint8, end - begin, offset=start + begin)
-        tensors[name] = _shape_raw(data, f"'{name}'", numpy_dtype(_SAFETENSORS_DTYPES[stored]), tuple(shape), False)
+        if start - 8 > _MAX_HEADER:
+            raise ValueError(f"its header has {start - 8:,} bytes, and the format allows {_MAX_HEADER:,}")
+        header = json.loads(stream.read(start - 8), object_pairs_hook=_unique)
+        header.pop("__metadata__", None)
+        _check_entries(header)
+        for name in _chosen(header, keys):
+            stored, shape, (begin, end) = (header[name][field] for field in ("dtype", "shape", "data_offsets"))
+            if stored not in _SAFETENSORS_DTYPES:
+                raise ValueError(f"'{name}' has the dtype {stored}, which is not supported")
+            dtype = numpy_dtype(_SAFETENSORS_DTYPES[stored])
+            if start + end > size:
+                raise ValueError(f"it is cut short: '{name}' ends {start + end - size:,} bytes past its end")
+            stream.seek(start + begin)
+            data = np.fromfile(stream, np.uint8, end - begin)
+            tensors[name] = _shape_raw(data, f"'{name}'", dtype, tuple(shape), packed=traits(dtype).bits < 8)
     return tensors
 
 
-def _read_raw(path: Path, key: str | None) -> dict[str, Array]:
-    return {UNNAMED: np.fromfile(path, np.uint8).view(_Raw)}
+def _check_entries(header: Mapping[str, Any]) -> None:
+    for name, entry in header.items():
+        if not isinstance(entry, dict) or not entry.keys() >= {"dtype", "shape", "data_offsets"}:
+            raise ValueError(f"the header lacks the dtype, shape or data_offsets of '{name}'")
+        shape, offsets = entry["shape"], entry["data_offsets"]
+        if not all(type(size) is int and size >= 0 for size in shape):
+            raise ValueError(f"'{name}' has the shape {shape}")
+        if [type(offset) for offset in offsets] != [int, int] or not 0 <= offsets[0] <= offsets[1]:
+            raise ValueError(f"'{name}' has the data_offsets {offsets}, which are no range of bytes")
+    previous, reached = "", 0
+    for (begin, end), name in sorted((entry["data_offsets"], name) for name, entry in header.items()):
+        if begin < reached:
+            raise ValueError(f"the data of '{name}' overlaps that of '{previous}'")
+        previous, reached = name, end
 
 
 _READERS = {".npy": _read_npy, ".npz": _read_npz, ".safetensors": _read_safetensors}
