@@ -2,14 +2,13 @@
 
 import math
 import re
-import warnings
 from collections import Counter
 
 import ml_dtypes
 import numpy as np
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from orchestrator import assert_matches
@@ -140,7 +139,6 @@ def test_the_worst_elements_have_their_index_values_bits_and_limit():
         "2 of 4 elements are wrong, within [1..3]",
         "at [3]: got 8 (0x41000000), expected 4 (0x40800000); off by 4, allowed 0.25",
         "at [1]: got 2.5 (0x40200000), expected 2 (0x40000000); off by 0.5, allowed 0.25",
-        "would pass with tolerance: {rtol: 0, atol: 4.1}",
     ]
 
 
@@ -149,17 +147,89 @@ def test_the_worst_elements_have_their_index_values_bits_and_limit():
     st.sampled_from(["add", "matmul"]),
     st.sampled_from([np.float32, np.float16]),
     st.sampled_from(["auto", "exact", {"auto": 2, "ulp": 1}, {"rtol": 1e-4}]),
-    st.sampled_from([0.02, 3]),
+    st.floats(-7, 0.5),
 )
-def test_the_suggested_tolerances_pass(seed, op, dtype, tolerance, noise):
+def test_the_suggested_tolerances_pass_this_output_and_no_gross_error(seed, op, dtype, tolerance, exponent):
     rng = np.random.default_rng(seed)
     a, b = rng.normal(size=(2, 20, 20)).astype(dtype)
-    actual = (getattr(np, op)(a, b) + rng.normal(size=a.shape) * noise).astype(dtype)
-    suggested = failure(actual, None, tolerance, op=op, inputs=[a, b]).partition("would pass with tolerance: ")[2]
-    for choice in suggested.split(" or "):
+    right = getattr(np, op)(a.astype(float), b)
+    actual = (right + rng.normal(size=a.shape) * 10**exponent).astype(dtype)
+    actual[0, 0] += 20 * np.spacing(actual[0, 0])
+    gross = right.astype(dtype)
+    gross[5, 5] += 0.2 * max(abs(right[5, 5]), right.std())
+    try:
+        assert_matches(actual, None, tolerance, op=op, inputs=[a, b])
+        reject()
+    except AssertionError as error:
+        suggested = str(error).partition("would pass with tolerance: ")[2]
+    assert not suggested or exponent < -1
+    for choice in filter(None, suggested.split(" or ")):
         limits = {key: float(value) for key, value in yaml.safe_load(choice).items()}
-        with warnings.catch_warnings(action="ignore"):  # it may well be vacuous
-            assert_matches(actual, None, limits, op=op, inputs=[a, b])
+        assert_matches(actual, None, limits, op=op, inputs=[a, b])
+        assert "at [5, 5]" in failure(gross, None, limits, op=op, inputs=[a, b])
+
+
+def test_only_a_near_miss_is_offered_a_tolerance():
+    def offer(*arguments, **options):
+        return failure(*arguments, **options).partition("would pass with tolerance: ")[2]
+
+    exp = np.exp(A.astype(float))
+    assert re.fullmatch(
+        r"\{auto: [\d.]+\} or \{atol: \S+\}", offer((exp * (1 + 4e-6)).astype("f4"), op="exp", inputs=[A])
+    )
+    assert offer(np.float32([100, 200.5]), np.float32([100, 200]), {"atol": 0.25}) == "{rtol: 0, atol: 0.51}"
+    assert offer(np.nextafter(A, np.float32(9)), A, "exact").startswith("{ulp: 1.1}")
+    for factor in (1.001, 1.5, 0):
+        assert offer((exp * factor).astype("f4"), op="exp", inputs=[A]) == ""
+    assert offer(np.arange(100, 200) + 1, np.arange(100, 200)) == ""
+    coarse = A.astype(ml_dtypes.float8_e4m3fn)
+    assert offer((A * 1.4).astype(coarse.dtype), coarse) == ""
+    masked = np.where(np.tri(64, k=-30, dtype=bool), A, np.float32(-1e9))
+    assert "atol" not in offer(masked * np.float32(1.0001), masked)
+
+
+def test_reading_a_guard_band_is_told_from_not_writing(project):
+    project.kernels("""
+        def late(x): return np.lib.stride_tricks.as_strided(x[1:], x.shape)
+        def overreads(x, out=None): return np.positive(late(x), out=out)
+        def accumulates(x, out=None):
+            out = np.empty_like(x) if out is None else out
+            out += x
+            return out
+        def short(x, out=None):
+            out = np.empty_like(x) if out is None else out
+            out[:-1] = x[:-1]
+            return out
+    """)
+    cases = project.run("""
+        cases:
+          - name: c
+            op: copy
+            matrix: {dtype: [f16, f32, f64], k: [overreads, accumulates, short], writes: [true, false]}
+            inputs: {x: {shape: [100], dtype: $dtype, fill: 1}}
+            run: {cpu: {call: "k.py:$k", writes_outputs: $writes}}
+    """).values()
+    causes = [case["outputs"]["out"]["patterns"][-1] for case in cases]
+    assert causes == ["guard-band", "guard-band", "poison", *["never-written"] * 3] * 3
+    assert ["never written" in case["message"] for case in cases] == [cause == "never-written" for cause in causes]
+
+
+def test_every_mismatch_says_how_far_it_is_past_its_limit(project):
+    project.kernels("def short(x, out): out[:-1] = x[:-1]")
+    cases = project.run("""
+        defaults: {op: copy, inputs: {x: {values: [1, 2, 4]}}, reference: {values: {out: [1, 2.5, 5]}}}
+        cases:
+          - {name: atol, tolerance: {atol: 0.25}}
+          - {name: rtol, tolerance: {rtol: 0.1}}
+          - {name: ulp, tolerance: {ulp: 2}}
+          - {name: exact, tolerance: exact}
+          - {name: auto}
+          - {name: integers, inputs: {x: {dtype: i8}}, reference: {values: {out: [1, 2, 5]}}}
+          - {name: zero, tolerance: {rtol: 0.1}, reference: {values: {out: [0, 2, 4]}}}
+          - {name: nan, tolerance: {atol: 9}, reference: {values: {out: [1, 2, .nan]}}}
+          - {name: unwritten, tolerance: {atol: 999}, inputs: {x: {dtype: i8}}, run: {cpu: {call: "k.py:short", writes_outputs: true}}}
+    """)
+    assert [case["outputs"]["out"]["share"] for case in cases.values()] == [4, 2, 2**20] + ["inf"] * 6
 
 
 @given(

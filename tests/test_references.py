@@ -173,7 +173,7 @@ def test_a_check_of_the_users_own(project):
     cases = project.run("""
         cases:
           - name: c
-            matrix: {check: [asserts, returns], k: [copy, negative], reference: [none, {call: "numpy:copy"}]}
+            matrix: {check: [asserts, returns], k: [copy, negative], reference: [none, {call: "numpy:array"}]}
             inputs: {x: {values: [1, 2]}}
             run: {cpu: {call: "numpy:$k"}}
             reference: $reference

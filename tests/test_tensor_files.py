@@ -82,7 +82,12 @@ def test_a_container_is_refused_as_an_input_as_a_reference_and_by_compare(projec
 
 
 @settings(suppress_health_check=["function_scoped_fixture"])
-@given(st.integers(0, 2**32), st.sampled_from(["u1", "i1", "i8", "f2", "f4"]), st.integers(0, 300), st.sampled_from([2, 128]))
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from(["u1", "i1", "i8", "f2", "f4"]),
+    st.integers(0, 300),
+    st.sampled_from([2, 128]),
+)
 def test_raw_data_is_not_taken_for_a_container(tmp_path, seed, dtype, size, reach):
     data = np.random.default_rng(seed).uniform(0, reach, size).astype(dtype).tobytes()
     (tmp_path / "x.bin").write_bytes(data)

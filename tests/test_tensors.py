@@ -144,7 +144,11 @@ def test_tensor_files(tmp_path, name, save, spec):
         ("t.npy", lambda path: np.save(path, BFLOAT), "give `dtype`"),
         ("t.npz", lambda path: np.savez(path, a=VALUES, b=VALUES), "choose one with `key`"),
         ("t.npz", lambda path: path.write_bytes(b"junk"), "cannot read"),
-        ("t.safetensors", lambda path: path.write_bytes(safetensors.numpy.save({"a": VALUES})[:-8]), "cut short: 'a' ends 8 bytes"),
+        (
+            "t.safetensors",
+            lambda path: path.write_bytes(safetensors.numpy.save({"a": VALUES})[:-8]),
+            "cut short: 'a' ends 8 bytes",
+        ),
     ],
 )
 def test_bad_tensor_files(tmp_path, name, save, message):

@@ -1,6 +1,7 @@
 """Comparisons outside a suite: `orchestrator.assert_matches` and `orchestrator compare`."""
 
 import functools
+import reprlib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from orchestrator.api.setup import load_registry
 from orchestrator.model.errors import CaseFailed, Place, SetupError, refusal, suggest
 from orchestrator.model.flow import flow
 from orchestrator.model.result import plain
+from orchestrator.operators.binding import Binding
 from orchestrator.plugin.device import TensorType
 from orchestrator.plugin.registry import Registry
 from orchestrator.suite.conform import Rulebook
@@ -20,8 +22,8 @@ from orchestrator.tensors.dtypes import Array, Dtype, from_untyped, numpy_dtype,
 from orchestrator.tensors.files import UNNAMED, interpret, read_tensors
 from orchestrator.tensors.foreign import to_array
 from orchestrator.verify import forms
-from orchestrator.verify.bounds import UnknownComputation
-from orchestrator.verify.compare import Verdict, compare
+from orchestrator.verify.bounds import InputSummary, UnknownComputation
+from orchestrator.verify.compare import ALL_NAN, MOSTLY_UNCHECKED, Verdict, compare
 from orchestrator.verify.screen import surely_passes
 from orchestrator.verify.tolerance import Tolerance, parse_tolerance
 from orchestrator.verify.whole import WholeCheck, needs_whole
@@ -58,7 +60,7 @@ def assert_matches(
     named = inputs if isinstance(inputs, Mapping) else {f"in{number}": x for number, x in enumerate(inputs)}
     arrays, output = {name: to_array(x) for name, x in named.items()}, to_array(actual)
     typed = hasattr(expected, "shape") or hasattr(expected, "__dlpack__")
-    stored = None if expected is None else to_array(expected) if typed else from_untyped(expected)
+    stored = None if expected is None else to_array(expected) if typed else _written_out(expected)
     if op is None and stored is None:
         raise TypeError("assert_matches needs `expected`, or `op` and its `inputs`")
     if op is not None and op not in registry.operators:
@@ -69,11 +71,12 @@ def assert_matches(
         if op:
             spec = registry.operators[op]
             spec.check_input_count(len(arrays))
-            arrays = spec.in_order(arrays) or arrays
             params = book.rule(f"params of {op}", lambda: params_schema(spec)).conform(
                 plain(params), Place("params"), "params"
             )
-            operator = spec.load()([TensorType(x.shape, x.dtype) for x in arrays.values()], **params)
+            binding, types = Binding.of(spec, arrays), [TensorType(x.shape, x.dtype) for x in arrays.values()]
+            operator = spec.load()(binding.types(types) if binding else types, **params)
+            operator.binding = binding
         verdict = limits and _judge("actual", output, stored, limits, registry, operator, arrays, params, typed=typed)
     except SetupError as error:
         raise refusal(Place("assert_matches"), str(error)) from None
@@ -83,6 +86,16 @@ def assert_matches(
         raise AssertionError("\n".join(verdict.complaints))
     if verdict and verdict.accepts_zeros:
         warnings.warn("vacuous: this tolerance would accept an output of all zeros", stacklevel=2)
+    if verdict and verdict.is_mostly_unchecked:
+        warnings.warn(f"vacuous: {MOSTLY_UNCHECKED}", stacklevel=2)
+
+
+def _written_out(expected: Any) -> Array:
+    try:
+        return from_untyped(expected)
+    except (SetupError, ValueError):
+        cause = f"it must be one tensor, a number or nested lists of numbers, not {reprlib.repr(expected)}"
+        raise refusal(Place("expected"), cause) from None
 
 
 def _spelled(value: Any) -> Any:
@@ -111,6 +124,11 @@ def _judge(
         forms.check_shape(name, actual.shape, stored.shape)
         if not forms.fits_reference(actual.dtype, stored.dtype, typed=typed):
             raise CaseFailed("dtype", f"{name} has the dtype {actual.dtype}, expected {stored.dtype}")
+        if inputs and not operator and forms.is_small_float(actual.dtype) and actual.dtype != stored.dtype:
+            least = forms.least_dtype(actual.dtype, (x.dtype for x in inputs.values()), tolerance)
+            if least != actual.dtype and not forms.is_lossless(actual, stored):
+                hint = "if that is right, give `expected` that dtype"
+                raise CaseFailed("dtype", f"{name} has the dtype {actual.dtype}, expected {least}; {hint}")
     if operator:
         forms.check_shape(name, actual.shape, operator.output.shape)
         wanted = operator.output.dtype
@@ -119,12 +137,17 @@ def _judge(
         if actual.dtype != operator.output.dtype and not forms.fits_reference(wanted, actual.dtype, typed=True):
             raise CaseFailed("dtype", f"{name} has the dtype {actual.dtype}, expected {operator.output.dtype}")
         operator.output = operator.output._replace(dtype=actual.dtype)
-    check = WholeCheck(tolerance, registry.metrics, lambda: inputs, params) if needs_whole(tolerance) else None
+    check = WholeCheck(tolerance, registry.metrics, inputs, params) if needs_whole(tolerance) else None
     with np.errstate(all="ignore"):
         model = None if stored is None or operator or wants_figures else UnknownComputation(stored, inputs.values())
         if model and surely_passes(actual, tolerance, model):
             return Verdict({}, [], False, None)
-        return compare(actual, stored, inputs.values(), tolerance, operator, whole_check=check)
+        ordered = operator.in_order(inputs.values()) if operator else inputs.values()
+        verdict = compare(actual, stored, ordered, tolerance, operator, whole_check=check)
+    is_written_out = stored is not None and not typed
+    if verdict.is_all_nan and not (verdict.complaints or is_written_out or InputSummary(ordered).explains_nan):
+        raise CaseFailed("setup", f"{name}: {ALL_NAN}")
+    return verdict
 
 
 class Row(NamedTuple):
@@ -164,9 +187,11 @@ def compare_files(
             verdict = _judge(name, array, theirs[name], limits, registry, wants_figures=True)
         except CaseFailed as failure:
             yield Row(name, type, failure.kind, {}, str(failure))
+        except SetupError as error:
+            raise refusal(Place("--tolerance"), str(error)) from None
         else:
             said = "\n".join(f"{name}: {complaint}" for complaint in verdict.complaints)
-            warning = f"{name}: vacuous: the tolerance would accept all zeros" * verdict.accepts_zeros
+            warning = f"{name}: vacuous: the tolerance would accept all zeros" if verdict.accepts_zeros else ""
             yield Row(name, type, "mismatch" if said else None, verdict.figures, said or warning)
 
 

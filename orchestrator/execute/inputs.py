@@ -1,7 +1,8 @@
 """A case's inputs: their types first, since a device loads before any data is made, and then their buffers."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from orchestrator.model.errors import SetupError
 from orchestrator.operators.base import Operator
 from orchestrator.plugin.device import TensorType
 from orchestrator.plugin.usercode import load_callable
-from orchestrator.tensors.buffers import GuardedBuffer, guarded
+from orchestrator.tensors.buffers import GuardedBuffer, guarded, layout_of
 from orchestrator.tensors.dtypes import Array, convert_exactly, from_values, numpy_dtype, traits
 from orchestrator.tensors.files import UNNAMED, interpret, read_tensor, read_tensors
 from orchestrator.tensors.fills import count_values, fill_array, split_fill
+from orchestrator.tensors.foreign import to_array
 from orchestrator.tensors.randomness import fresh
 
 
@@ -37,6 +39,10 @@ class Input:
     def is_random(self) -> bool:
         return self.data is None and split_fill(self.spec.get("fill", "uniform"))[0] in ("uniform", "normal")
 
+    def is_written_out(self) -> bool:
+        """Whether the suite itself says what each element is."""
+        return "values" in self.spec or isinstance(self.spec.get("fill"), int | float)
+
 
 class InputSet(NamedTuple):
     inputs: dict[str, Input]
@@ -48,22 +54,45 @@ def input_sets(case: Case, bench: Workbench) -> Iterable[InputSet]:
     """One set, or one for each file of a glob."""
     written = case.inputs
     if written is None or isinstance(written, dict):
-        return [InputSet({name: _from_spec(name, spec, bench) for name, spec in (written or {}).items()})]
+        specs = written or {}
+        at_hand = _read_together(specs.values(), bench) if len(specs) > 2 else {}
+        return [InputSet({name: _from_spec(name, spec, at_hand, bench) for name, spec in specs.items()})]
     if isinstance(written, Call):
         made = load_callable(written)(fresh(f"{bench.seed}/{case.stem}"), **case.axes)
         if not isinstance(made, dict):
             members = made if isinstance(made, tuple) else (made,)
             made = {f"in{number}": member for number, member in enumerate(members)}
-        return [InputSet({str(name): Input.of(np.asarray(item)) for name, item in made.items()})]
+        return [InputSet({str(name): _generated(str(name), item) for name, item in made.items()})]
     if isinstance(written, str):
         return [_from_file(written, case, bench)]
     return (_from_file(file, case, bench)._replace(file=file) for file in written)
 
 
-def _from_spec(name: str, spec: TensorSpec, bench: Workbench) -> Input:
+def _generated(name: str, tensor: Any) -> Input:
+    try:
+        data = to_array(tensor)
+        return Input.of(data, layout_of(data))
+    except (SetupError, ValueError) as error:
+        raise SetupError(f"input '{name}': {error}") from None
+
+
+def _read_together(specs: Iterable[TensorSpec], bench: Workbench) -> dict[str, dict[str, Array]]:
+    """The tensors of each file that several inputs share, so that its index is read once."""
+    keys: dict[str, list[str]] = {}
+    for spec in specs:
+        if "key" in spec:
+            keys.setdefault(spec["file"], []).append(spec["key"])
+    tensors = {}
+    for file, wanted in keys.items():
+        with contextlib.suppress(SetupError):  # it is raised again, for the input that it concerns
+            tensors[file] = read_tensors(file, bench.registry.formats, wanted, "inputs")
+    return tensors
+
+
+def _from_spec(name: str, spec: TensorSpec, at_hand: Mapping[str, Mapping[str, Array]], bench: Workbench) -> Input:
     try:
         if "file" in spec:
-            data = read_tensor(spec, bench.registry.formats)
+            data = read_tensor(spec, bench.registry.formats, at_hand.get(spec["file"], {}))
             return Input.of(convert_exactly(data, numpy_dtype(spec["dtype"])) if "dtype" in spec else data, spec)
         dtype = numpy_dtype(spec.get("dtype", "float32"))
         if "values" in spec:
@@ -84,9 +113,10 @@ def _from_file(file: str, case: Case, bench: Workbench) -> InputSet:
     if not case.op or len(inputs) == 1:
         return InputSet(inputs, by_name=len(inputs) != 1)
     operator = bench.registry.operators[case.op]
-    if not (ordered := inputs if operator.variadic else operator.in_order(inputs)):
+    roles = tuple(inputs) if operator.variadic else operator.inputs + operator.optional_inputs
+    if not inputs or not inputs.keys() <= set(roles):
         raise SetupError(f"{file} holds {', '.join(inputs) or 'no tensor'}, but {case.op} takes {operator.signature}")
-    return InputSet(ordered)
+    return InputSet({name: inputs[name] for name in roles if name in inputs})
 
 
 def with_declared(given: dict[str, Input], declared: Mapping[str, TensorType]) -> dict[str, Input]:
@@ -109,6 +139,7 @@ def make_buffer(
             if "fill" in source.spec or not operator:
                 fill_array(data, source.spec.get("fill", "uniform"), key, bench.registry.fills)
             else:
+                position = operator.binding.position(name) if operator.binding else position
                 fill_array(data, operator.default_fill(position), key, bench.registry.fills)
                 if data.size > 1:
                     operator.sharpen(position, data)

@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.execute.inputs import InputSet, make_buffer, with_declared
+from orchestrator.execute.inputs import Input, InputSet, make_buffer, with_declared
 from orchestrator.execute.outputs import OutputPlan
 from orchestrator.execute.workbench import Workbench
 from orchestrator.model.case import Case
 from orchestrator.model.errors import CaseFailed, SetupError
 from orchestrator.operators.base import Operator
+from orchestrator.operators.binding import Binding
 from orchestrator.plugin.device import Buffers, Job, Readback, TensorType
+from orchestrator.plugin.specs import DeviceSpec
 from orchestrator.process.beacon import Phase
 from orchestrator.tensors.buffers import GuardedBuffer, guarded
 from orchestrator.tensors.dtypes import Array
+from orchestrator.tensors.entries import copied
 from orchestrator.tensors.packing import packed_size, unpack
-from orchestrator.tensors.poison import holding, holds_poison, poison
+from orchestrator.tensors.poison import Memory, holding, holds_poison, poison
 
 _CLOCKS = {"cost-model": None, "simulator": "simulator"}
 
@@ -36,7 +39,7 @@ class Observation:
 
     def copied(self) -> "Observation":
         """Safe from whatever runs next, which may use the same memory."""
-        return replace(self, tensors={name: x.copy() for name, x in self.tensors.items()}, result=dict(self.result))
+        return replace(self, tensors={name: x.copy() for name, x in self.tensors.items()}, result=copied(self.result))
 
 
 class Launcher:
@@ -46,13 +49,18 @@ class Launcher:
         self._case, self._bench, self._as_reference = case, bench, as_reference
         self.inputs, self.by_name, _ = given
         types = {name: source.type for name, source in self.inputs.items()}
-        self.operator = self._make_operator(case.op, list(types.values())) if case.op else None
+        self.operator = self._make_operator(case.op, types) if case.op else None
         plan = self.plan = OutputPlan(case, self.inputs, self.operator)
         bench.beacon.enter(Phase.REFERENCE if as_reference else Phase.LOAD)
         self._device, info = bench.open(case.device)
-        self._device_kind = info["kind"]
+        self.device_kind = info["kind"]
         self.clock: str | None = None  # of the last launch; a cost model's running time means nothing
-        run = case.run[bench.registry.setup(case.device).plugin] if case.run else {}
+        self.run = run = case.run[bench.registry.setup(case.device).plugin] if case.run else {}
+        # A stock operator takes its inputs in the operator's order, and a user's kernel as they are written.
+        binding = self.operator.binding if self.operator else None
+        self._stock_binding = binding if binding and not self.spec.names_code(run) else None
+        if self._stock_binding:
+            types = self._stock_binding.arranged(types.values(), lambda following, value: following)
         returned = [name for name in plan.return_names() if name not in plan.inplace] if case.outputs else plan.names
         folder = partial(bench.artifacts.folder, case)
         params, known = case.params or {}, plan.known_types()
@@ -63,17 +71,26 @@ class Launcher:
         self._originals: dict[str, Array] = {}  # of the inputs that are overwritten in place
         self.buffers = Buffers(self._inputs, self._outputs)
 
+    @property
+    def spec(self) -> DeviceSpec:
+        registry = self._bench.registry
+        return registry.devices[registry.setup(self._case.device).plugin]
+
     def _enter(self, phase: Phase) -> None:
         self._bench.enter(Phase.REFERENCE if self._as_reference else phase)
 
-    def _make_operator(self, name: str, inputs: list[TensorType]) -> Operator | None:
+    def _make_operator(self, name: str, types: Mapping[str, TensorType]) -> Operator | None:
         try:
-            make = self._bench.operator(name, len(inputs))
-            return make(inputs, **self._case.params) if self._case.params else make(inputs)
+            make = self._bench.operator(name, len(types))
+            binding = Binding.of(self._bench.registry.operators[name], types)
+            inputs = binding.types(types.values()) if binding else list(types.values())
+            operator = make(inputs, **self._case.params) if self._case.params else make(inputs)
         except SetupError:
             if self._case.raises is None:
                 raise
             return None  # inputs that the operator refuses are what such a case is for
+        operator.binding = binding
+        return operator
 
     def make_inputs(self) -> None:
         self._enter(Phase.INPUTS)
@@ -81,11 +98,14 @@ class Launcher:
             if self.by_name and not self.inputs:
                 raise SetupError(f"the file of inputs holds no tensor; the model takes {', '.join(self.kernel.inputs)}")
             self.inputs = with_declared(self.inputs, self.kernel.inputs)
+            if self.operator and self._case.op:
+                self.operator.binding = Binding.of(self._bench.registry.operators[self._case.op], self.inputs)
+            self._stock_binding = None
         if self.kernel.outputs:
             self.plan.imply(self.kernel.outputs)
         if self.kernel.output_dtypes:
             self.plan.imply({name: (None, dtype) for name, dtype in self.kernel.output_dtypes.items()})
-        overwritten, is_tame = self.plan.inplace.values(), True
+        overwritten, is_tame = set(self.plan.inplace.values()), True
         for position, (name, source) in enumerate(self.inputs.items()):
             is_tame = is_tame and source.is_plainly_random()
             buffer = self._inputs[name] = make_buffer(
@@ -97,6 +117,15 @@ class Launcher:
                 buffer.seal()
         if self.operator:
             self.operator.is_tame = is_tame
+        if self._stock_binding:
+            arranged = self._stock_binding.arranged(self._inputs.values(), self._stand_in)
+            self._inputs.clear()
+            self._inputs |= arranged
+
+    def _stand_in(self, following: GuardedBuffer, value: float) -> GuardedBuffer:
+        buffer = make_buffer("", Input(following.type, {"fill": value}), 0, None, self._case, self._bench, False)
+        buffer.seal()
+        return buffer
 
     def make_outputs(self) -> None:
         types = self.plan.known_types() if self.kernel.writes_outputs else {}
@@ -105,12 +134,19 @@ class Launcher:
                 self._outputs[name] = self._inputs[self.plan.inplace[name]]
             elif name in types:
                 self._outputs[name] = guarded(types[name], self.plan.spec(name), writable=True)
-            elif self.kernel.writes_outputs:
+            elif self.kernel.writes_outputs and not self.plan.is_ignored(name):
                 raise SetupError(f"the kernel writes output '{name}', so `outputs` must give its shape and dtype")
 
     def input_values(self) -> dict[str, Array]:
-        """The inputs as they were before any launch."""
-        return {name: buffer.values() for name, buffer in self._inputs.items()} | self._originals
+        """The inputs as they were before any launch, in the order written."""
+        return {name: self._inputs[name].values() for name in self.inputs} | self._originals
+
+    def memory_of(self, name: str, seen: Observation) -> Memory:
+        if name in seen.unwritten:
+            return Memory.PARTLY_UNWRITTEN
+        if name not in self._outputs:
+            return Memory.ALLOCATED
+        return Memory.UNKNOWN if name in self.plan.inplace else Memory.WRITTEN
 
     def checks(self) -> list[str]:
         """The checks around a launch that this kernel allows."""
@@ -173,7 +209,7 @@ class Launcher:
         host_seconds = time.perf_counter() - start
         if seconds is not None and not 0 <= seconds < math.inf:
             raise SetupError(f"the device says that the launch took {seconds} seconds")
-        self.clock = _CLOCKS.get(self._device_kind, "host" if seconds is None else "device")
+        self.clock = _CLOCKS.get(self.device_kind, "host" if seconds is None else "device")
         return host_seconds if seconds is None else float(seconds)
 
     def read(self) -> Readback:

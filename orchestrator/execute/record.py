@@ -4,6 +4,7 @@ import math
 import time
 from typing import Any
 
+from orchestrator.execute.abridging import abridged
 from orchestrator.execute.faults import Ending, shortened
 from orchestrator.execute.judge import Judgement
 from orchestrator.execute.launcher import Observation
@@ -12,10 +13,10 @@ from orchestrator.timing.statistics import summarise
 
 
 class Record:
-    def __init__(self) -> None:
+    def __init__(self, *, has_expect: bool) -> None:
         self.ran = self.passed = 0
         self.failure: Ending | None = None  # the first
-        self.results: list[dict[str, Any]] = []
+        self.results: list[dict[str, Any]] = []  # whole if `expect` is there to read them, else abridged
         self.checks: list[str] = []
         self.work: list[tuple[float, float]] = []  # the operations and bytes of one run, for each set of inputs
         self.clock: str | None = None
@@ -23,6 +24,8 @@ class Record:
         self.reference_seconds: list[float] = []
         self.reference_time: dict[str, Any] | None = None
         self.baseline: dict[str, Any] | None = None
+        self._has_expect = has_expect
+        self._last_result: dict[str, Any] = {}  # abridged
         self._start = time.perf_counter()
         self._seconds: list[float] = []
         self._outputs: dict[str, dict[str, Any]] = {}
@@ -38,7 +41,9 @@ class Record:
         self.note(seen, judgement, failure)
 
     def note(self, seen: Observation, judgement: Judgement, failure: Ending | None) -> None:
-        self.results.append(plain({**seen.result, **judgement.result}) if seen.result or judgement.result else {})
+        result = {**seen.result, **judgement.result}
+        self._last_result = abridged(result) if result else result
+        self.results.append(plain(result) if self._has_expect else self._last_result)
         for warning in judgement.vacuous:
             self.warn("vacuous", warning)
         if not self.failure:
@@ -73,8 +78,8 @@ class Record:
         if self._outputs:
             outcome["outputs"] = {strict(name): strict(figures) for name, figures in self._outputs.items()}
         self.add_timing(outcome)
-        if self.results and self.results[-1]:
-            outcome["result"] = strict(self.results[-1])
+        if self._last_result:
+            outcome["result"] = strict(self._last_result)
         if self.benchmark and self.benchmark["median"]:
             outcome["fps"] = 1 / self.benchmark["median"]
         if self.reference_time:

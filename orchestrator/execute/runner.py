@@ -21,7 +21,7 @@ _PASSED = Ending("passed")
 
 
 def run_case(case: Case, bench: Workbench) -> Outcome:
-    record = Record()
+    record = Record(has_expect=bool(case.expect))
     try:
         ending = _run(case, record, bench)
     except NeedsFreshWorker:

@@ -9,9 +9,10 @@ from orchestrator.execute.faults import Ending, classify
 from orchestrator.execute.inputs import InputSet
 from orchestrator.execute.judge import Judge, Judgement
 from orchestrator.execute.launcher import Launcher, Observation
+from orchestrator.execute.outputs import has_own_reference
 from orchestrator.execute.peer import Peer
 from orchestrator.execute.record import Record
-from orchestrator.execute.references import Reference, has_own_reference, implied_types, make_reference
+from orchestrator.execute.references import Reference, implied_types, make_reference
 from orchestrator.execute.workbench import Workbench
 from orchestrator.model.case import Case
 from orchestrator.model.errors import CaseFailed
@@ -19,6 +20,7 @@ from orchestrator.model.result import FOREIGN_KINDS, plain
 from orchestrator.process.beacon import Phase
 from orchestrator.tensors.buffers import digest
 from orchestrator.tensors.dtypes import Array
+from orchestrator.tensors.entries import at_every_depth
 from orchestrator.tensors.files import write_npz
 from orchestrator.timing.statistics import summarise
 
@@ -61,6 +63,7 @@ class Trial:
     def _make_reference(self, next_phase: Phase) -> Reference:
         self.reference = make_reference(self._case, self._launcher, self._number, self._bench)
         self._timed_peer = self.reference.peer if self._case.exclusive else None
+        self._launcher.plan.follow(self.reference.outputs())
         self._bench.enter(next_phase)
         return self.reference
 
@@ -68,8 +71,7 @@ class Trial:
         case, launcher, plan = self._case, self._launcher, self._launcher.plan
         launcher.make_inputs()
         # The reference waits until after the launch, unless only it can say which buffers the kernel needs.
-        needs_types = has_own_reference(case) and launcher.kernel.writes_outputs
-        if needs_types and len(plan.known_types()) < (len(plan.names) or 1):
+        if launcher.kernel.writes_outputs and has_own_reference(case) and not plan.is_complete():
             plan.imply(implied_types(self._make_reference(Phase.INPUTS), launcher.inputs))
         launcher.make_outputs()
         record, operator = self._record, launcher.operator
@@ -164,5 +166,13 @@ class Trial:
 
 def _scalar_outputs(seen: Observation, judgement: Judgement) -> str:
     """Those entries of `result` that are outputs, as text that tells their bits apart."""
-    entries = seen.result.items()
-    return repr(plain({name: x for name, x in entries if name in judgement.figures or isinstance(x, np.floating)}))
+    entries = at_every_depth(seen.result)
+    return repr(
+        plain(
+            {
+                name: x
+                for name, x in entries
+                if name in judgement.figures or (name in seen.result and isinstance(x, np.floating))
+            }
+        )
+    )

@@ -9,11 +9,12 @@ import numpy as np
 from orchestrator.model.errors import SetupError
 from orchestrator.operators.base import Operator, broadcast
 from orchestrator.operators.normalization import exponent_roundings
-from orchestrator.operators.summation import DotProducts, sum_error
+from orchestrator.operators.overflow import finite_sizes, may_overflow
+from orchestrator.operators.summation import DotProducts, lift_subnormals, sum_error
 from orchestrator.plugin.device import TensorType
 from orchestrator.tensors.blocks import Region, explicit_regions
 from orchestrator.tensors.dtypes import Array, as_float, promote, traits
-from orchestrator.verify.bounds import Arithmetic, overflows
+from orchestrator.verify.bounds import Arithmetic
 
 _SCORES = 1 << 18  # in one block
 
@@ -92,13 +93,13 @@ class Attention(Operator):
         random = 3 * np.sqrt(np.square(roundings) @ np.square(v)) + np.abs(roundings @ v)
         return error + np.minimum(roundings @ np.abs(v), random)  # type: ignore[no-any-return]
 
-    def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
         products, scores = self._scores(*operands)
         # The plain formula gives NaN for a query that sees no key, and multiplies hidden NaNs by 0.
         k, v = (~np.isfinite(as_float(x)) for x in operands[1:3])
         spoiled = (scores == -np.inf).all(-1, keepdims=True) | v.any(-2, keepdims=True) | k.any((-2, -1), keepdims=True)
-        largest = products._replace(c=None).finite_total().max(-1, keepdims=True, initial=0)
-        return (spoiled & np.isnan(as_float(actual))) | overflows(largest, actual, expected)  # type: ignore[no-any-return]
+        largest = products._replace(c=None).unscaled_sums(finite_sizes).max(-1, keepdims=True, initial=0)
+        return (spoiled | may_overflow(largest, actual)) & np.isnan(as_float(actual))  # type: ignore[no-any-return]
 
     def flops(self) -> float:
         batch, heads, queries, keys = self._scores_shape
@@ -108,3 +109,6 @@ class Attention(Operator):
 
     def default_fill(self, position: int) -> Any:
         return "normal" if position < 3 else "uniform"  # with smaller scores, all the weights would be nearly alike
+
+    def sharpen(self, position: int, data: Array) -> None:
+        lift_subnormals(data)

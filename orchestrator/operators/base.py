@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from orchestrator.model.errors import SetupError
+from orchestrator.operators.binding import Binding
 from orchestrator.plugin.device import TensorType
 from orchestrator.tensors.blocks import BLOCK, WHOLE, Region, regions
 from orchestrator.tensors.dtypes import Array, convert, promote, traits
@@ -17,6 +18,8 @@ from orchestrator.verify.bounds import ErrorModel, assembled
 class Operator(ErrorModel, ABC):
     """Made for each case from the types of its inputs and its `params`. Raise `SetupError` if they do not fit."""
 
+    binding: Binding | None = None  # set by the core, where the case has its inputs in another order
+
     def __init__(self, inputs: Sequence[TensorType]) -> None:
         self.inputs = inputs
         self.output = inputs[0]
@@ -25,8 +28,12 @@ class Operator(ErrorModel, ABC):
     def reference(self, /, *operands: Array) -> Array:
         """One block of the output: in float64, or in any type that holds it exactly."""
 
-    def whole_reference(self, inputs: Iterable[Array]) -> Array:
-        pieces = self.split(*inputs) if math.prod(self.output.shape) else ()
+    def in_order(self, inputs: Collection[Array]) -> Collection[Array]:
+        """The case's inputs, as `split` takes them."""
+        return self.binding.values(inputs) if self.binding else inputs
+
+    def whole_reference(self, inputs: Collection[Array]) -> Array:
+        pieces = self.split(*self.in_order(inputs)) if math.prod(self.output.shape) else ()
         return assembled(map(self.part, pieces), self.output.shape)
 
     def recompute(self, *operands: Array) -> Array:

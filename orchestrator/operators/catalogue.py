@@ -20,7 +20,11 @@ _REDUCTION = {"axis": {"anyOf": [_INTEGER, _INTEGERS]}, "keepdims": _FLAG}
 _QUANTIZATION = {"to": DTYPE, "scale": {"type": "number", "exclusiveMinimum": 0}, "zero_point": _INTEGER}
 _WINDOW = {"stride": _one_or_two(1), "padding": _one_or_two(0)}
 _POOL = {"kernel_size": _one_or_two(1), **_WINDOW}
-_NORM: dict[str, Any] = {"optional_inputs": ("weight", "bias"), "params": {"eps": {"type": "number", "minimum": 0}}}
+_NORM: dict[str, Any] = {
+    "optional_inputs": ("weight", "bias"),
+    "params": {"eps": {"type": "number", "minimum": 0}},
+    "stand_ins": {"weight": 1},
+}
 _PAIR = ("a", "b")
 _MEANINGS = {
     "alpha": "The factor on the product. Default: 1.",

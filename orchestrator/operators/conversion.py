@@ -87,7 +87,7 @@ class Cast(_Conversion):
         cut = np.clip(np.trunc(values / step) * step, self._target.low, self._target.high)
         return np.where(np.isfinite(values), cut, values)
 
-    def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
         if self._saturate or self._target.kind != "int" or not self._source.inexact:
             return None
         # Without saturation, a float outside the integer's range has no defined result.
@@ -153,7 +153,7 @@ class Quantize(_Conversion):
 
     def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
         steps = as_float(operands[0]) / self._scale
-        excused: Array = np.isnan(steps) & (not traits(self._to).inexact)
+        excused = np.zeros(steps.shape, bool)
         # A kernel may land on either side of a near tie. Only a power of two divides exactly, and keeps exact ties.
         slip = 2.0 ** -(51 if operands[0].dtype == np.float64 else 22) * (np.abs(steps) + abs(self._zero_point))
         if math.frexp(self._scale)[0] == 0.5:
@@ -161,6 +161,9 @@ class Quantize(_Conversion):
         for side in (steps - slip, steps + slip):
             excused = excused | equal_values(actual, convert(np.asarray(self._quantized(side)), actual.dtype))
         return excused
+
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+        return None if traits(self._to).inexact else np.isnan(as_float(operands[0]))
 
     def sharpen(self, position: int, data: Array) -> None:
         if not traits(self._to).inexact:

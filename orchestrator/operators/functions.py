@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from orchestrator.operators.base import Elementwise
+from orchestrator.operators.overflow import may_overflow
 from orchestrator.plugin.device import TensorType
-from orchestrator.tensors.dtypes import Array, as_float, traits
-from orchestrator.verify.bounds import Arithmetic, overflows
+from orchestrator.tensors.dtypes import Array, as_float, last_place, traits
+from orchestrator.verify.bounds import Arithmetic
 
 
 class _Function(Elementwise):
@@ -34,7 +35,16 @@ class _Function(Elementwise):
         return self._uniform_within(position, *self._domain)
 
 
-class Exp(_Function):
+class _Transcendental(_Function):
+    """OpenCL allows these two units in the last place of float16, so hardware may compute them in that type."""
+
+    def bound(self, expected: Array, arithmetic: Arithmetic, /, *operands: Array) -> Array:
+        lost = super().bound(expected, arithmetic, *operands)
+        is_half = self.inputs[0].dtype == self.output.dtype == np.float16
+        return lost + last_place(expected, self.output.dtype) if is_half else lost
+
+
+class Exp(_Transcendental):
     _domain = (-1, 1)
 
     def _of(self, x: Array) -> Array:
@@ -51,7 +61,7 @@ class _OfPositive(_Function):
         return self._uniform_within(position, max(2.0**-6, 2.0**limits.min_exponent), 4)
 
 
-class Log(_OfPositive):
+class Log(_OfPositive, _Transcendental):
     def _of(self, x: Array) -> Array:
         return np.log(x)
 
@@ -70,17 +80,17 @@ class Rsqrt(_OfPositive):
         return (8 * arithmetic.unit + 2.0 ** -traits(self.output.dtype).precision) * expected
 
 
-class Sin(_Function):
+class Sin(_Transcendental):
     def _of(self, x: Array) -> Array:
         return np.sin(x)
 
 
-class Cos(_Function):
+class Cos(_Transcendental):
     def _of(self, x: Array) -> Array:
         return np.cos(x)
 
 
-class Tanh(_Function):
+class Tanh(_Transcendental):
     def _of(self, x: Array) -> Array:
         return np.tanh(x)
 
@@ -104,10 +114,10 @@ class _Gate(_Function):
     def _of(self, x: Array) -> Array:
         return np.where(x == -np.inf, 0, x * self._factor(x))
 
-    def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
         # The plain formula gives NaN at minus infinity, and may double x before it halves it.
         x, value = as_float(operands[0]), as_float(actual)
-        return np.where(x == -np.inf, np.isnan(value), overflows(2 * x, actual, expected) & (value == np.inf))
+        return np.where(x == -np.inf, np.isnan(value), may_overflow(2 * x, actual) & (value == np.inf) & ~np.isnan(x))
 
 
 class Silu(_Gate):

@@ -1,18 +1,19 @@
 """Matrix products."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from orchestrator.model.errors import SetupError
 from orchestrator.operators.base import Operator, broadcast
-from orchestrator.operators.summation import DotProducts, accumulator_dtype, safe_term
+from orchestrator.operators.overflow import overflowed_sums
+from orchestrator.operators.summation import DotProducts, accumulator_dtype, lift_subnormals, safe_term
 from orchestrator.plugin.device import TensorType
 from orchestrator.tensors.blocks import BLOCK, WHOLE, Region, explicit_regions
 from orchestrator.tensors.dtypes import Array, promote, traits
-from orchestrator.verify.bounds import Arithmetic, overflows
+from orchestrator.verify.bounds import Arithmetic
 
 _TILE = 512  # rows and columns of a block of the output
 _LONG = 4096  # terms beyond which a right sum may lose about as much as narrowing the factors does
@@ -36,10 +37,14 @@ class Linear(Operator):
         products = self._products(*operands)
         return products.error(expected.reshape(*products.a.shape[:-1], -1), arithmetic).reshape(expected.shape)
 
-    def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
-        if not traits(actual.dtype).inexact:
-            return None
-        return overflows(self._products(*operands).finite_total().reshape(expected.shape), actual, expected)
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+        def sums(prepare: Callable[[Array], Array]) -> Array:
+            return self._products(*operands).unscaled_sums(prepare).reshape(expected.shape)
+
+        return overflowed_sums(actual, expected, sums)
+
+    def widening(self) -> float:
+        return 3 * math.sqrt(self.terms) + 1
 
     def flops(self) -> float:
         return 2 * math.prod(self.output.shape) * self.terms
@@ -49,6 +54,9 @@ class Linear(Operator):
         product = safe_term(self.output.dtype, self.terms + len(self.inputs) - 2)
         reach = product**0.5 if limits.inexact else math.isqrt(max(int(product / self._gain), 1))
         return self._uniform_within(position, -reach if limits.low < 0 else 0, reach)
+
+    def sharpen(self, position: int, data: Array) -> None:
+        lift_subnormals(data)
 
 
 class Matmul(Linear):
@@ -79,6 +87,7 @@ class Matmul(Linear):
 
     def sharpen(self, position: int, data: Array) -> None:
         """A few rows of a and columns of b keep 16 terms, so that one term's error is not lost in a long sum's."""
+        super().sharpen(position, data)
         if position < 2 and self.terms > _LONG and traits(data.dtype).inexact:
             lines = data if self._transposed[position] == (position == 1) else data.swapaxes(-1, -2)
             dropped = np.ones(self.terms, bool)

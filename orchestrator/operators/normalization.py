@@ -8,10 +8,11 @@ import numpy as np
 
 from orchestrator.model.errors import SetupError
 from orchestrator.operators.base import AlongAxis
-from orchestrator.operators.summation import finite_sizes, row_sums, sum_error
+from orchestrator.operators.overflow import finite_sizes, may_overflow
+from orchestrator.operators.summation import row_sums, sum_error
 from orchestrator.plugin.device import TensorType
-from orchestrator.tensors.dtypes import Array, as_float, traits
-from orchestrator.verify.bounds import Arithmetic, overflows
+from orchestrator.tensors.dtypes import FLOAT64, Array, as_float, convert, traits
+from orchestrator.verify.bounds import Arithmetic
 
 _MAX_PEAK = 1024  # beyond this, a kernel must subtract the maximum before it does anything else
 
@@ -81,7 +82,7 @@ class RmsNorm(AlongAxis):
 
     def reference(self, /, *operands: Array) -> Array:
         x, *affine = operands
-        _, deviations, spread = self._parts(x)
+        _, deviations, spread = self._parts(_squarable(x))
         weight, bias = _weight_and_bias(affine)
         return deviations / spread * weight + bias
 
@@ -90,6 +91,7 @@ class RmsNorm(AlongAxis):
 
     def bound(self, expected: Array, arithmetic: Arithmetic, /, *operands: Array) -> Array:
         x, *affine = operands
+        x = _squarable(x)
         centre, deviations, spread = self._parts(x)
         # The square root halves the variance's relative error.
         relative = 8 * arithmetic.unit + sum_error(np.square(deviations), arithmetic)[..., None] / (
@@ -102,9 +104,13 @@ class RmsNorm(AlongAxis):
         weight, bias = map(np.abs, _weight_and_bias(affine))
         return error * weight + 2 * arithmetic.unit * bias + arithmetic.underflow * weight  # type: ignore[no-any-return]
 
-    def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
-        squares = row_sums(operands[0], lambda piece: np.square(2 * finite_sizes(piece)))
-        return overflows(squares[..., None], actual, expected)
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+        x, *affine = operands
+        squares = row_sums(x, lambda piece: np.square(2 * finite_sizes(piece)))
+        # An infinite mean gives NaN, and dividing by an infinite spread leaves only the bias.
+        value, bias = as_float(actual), as_float(convert(_weight_and_bias(affine)[1], actual.dtype))
+        is_lost = np.isnan(value) | (value == bias)
+        return may_overflow(squares[..., None], actual) & is_lost & ~np.isnan(expected)  # type: ignore[no-any-return]
 
     def flops(self) -> float:
         return (2 + len(self.inputs)) * math.prod(self.output.shape)
@@ -130,6 +136,14 @@ class LayerNorm(RmsNorm):
 
     def flops(self) -> float:
         return super().flops() + 2 * math.prod(self.output.shape)
+
+
+def _squarable(x: Array) -> Array:
+    """Rows whose squares would overflow even float64 are scaled down, which does not change their norm."""
+    if x.dtype != FLOAT64:
+        return x
+    exponents = np.frexp(np.abs(x).max(-1, keepdims=True))[1]
+    return np.ldexp(x, np.minimum(400 - exponents, 0)) if exponents.max() > 400 else x
 
 
 def _weight_and_bias(given: Sequence[Array]) -> list[Array]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from orchestrator.model.errors import SetupError
 from orchestrator.operators.base import AlongAxis, Operator, axis_of
+from orchestrator.operators.overflow import overflowed_sums, with_headroom
 from orchestrator.operators.summation import (
     accumulator_dtype,
     drift,
-    finite_sizes,
     patterned_terms,
     roundings,
     row_sums,
@@ -21,7 +21,7 @@ from orchestrator.operators.summation import (
 from orchestrator.plugin.device import TensorType
 from orchestrator.tensors.blocks import BLOCK, Region, regions
 from orchestrator.tensors.dtypes import Array, as_float, numpy_dtype, traits, widen
-from orchestrator.verify.bounds import Arithmetic, overflows
+from orchestrator.verify.bounds import Arithmetic
 from orchestrator.verify.distance import equal_values
 
 
@@ -67,13 +67,13 @@ class Sum(_Reduction):
         self.output = self.output._replace(dtype=accumulator_dtype(self.output.dtype))
 
     def reference(self, /, *operands: Array) -> Array:
-        return row_sums(operands[0])
+        return with_headroom(row_sums, operands[0])
 
     def bound(self, expected: Array, arithmetic: Arithmetic, /, *operands: Array) -> Array:
         return sum_error(operands[0], arithmetic)
 
-    def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
-        return overflows(row_sums(operands[0], finite_sizes), actual, expected)
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+        return overflowed_sums(actual, expected, lambda prepare: row_sums(operands[0], prepare))
 
     def default_fill(self, position: int) -> Any:
         return _summable(self)
@@ -84,7 +84,7 @@ class Mean(Sum):
         self._require("float", "complex")
 
     def reference(self, /, *operands: Array) -> Array:
-        return row_sums(operands[0]) / self.terms
+        return with_headroom(lambda rows: row_sums(rows) / self.terms, operands[0])
 
     def bound(self, expected: Array, arithmetic: Arithmetic, /, *operands: Array) -> Array:
         # Kernels may scale each term before they add it, and may flush what that gives.
@@ -143,7 +143,7 @@ class Cumsum(AlongAxis):
         self.output = self.output._replace(dtype=accumulator_dtype(self.output.dtype))
 
     def reference(self, /, *operands: Array) -> Array:
-        return widen(operands[0]).cumsum(self._axis)
+        return with_headroom(lambda x: widen(x).cumsum(self._axis), operands[0])
 
     def bound(self, expected: Array, arithmetic: Arithmetic, /, *operands: Array) -> Array:
         rows = self._rows(as_float(operands[0]))
@@ -158,8 +158,8 @@ class Cumsum(AlongAxis):
             error += arithmetic.unit * alike.cumsum(-1) * np.minimum(total, reach + (sizes * alike).cumsum(-1))
         return self._rows(error + counts * arithmetic.underflow)
 
-    def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
-        return overflows(finite_sizes(operands[0]).cumsum(self._axis), actual, expected)
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+        return overflowed_sums(actual, expected, lambda prepare: prepare(operands[0]).cumsum(self._axis))
 
     def default_fill(self, position: int) -> Any:
         return _summable(self)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.tensors.blocks import BLOCK
-from orchestrator.tensors.dtypes import Array, Dtype, as_float, convert, numpy_dtype, traits, wide_dtype, widen
+from orchestrator.tensors.dtypes import Array, Dtype, as_float, bits_of, convert, numpy_dtype, traits, wide_dtype, widen
 from orchestrator.verify.bounds import Arithmetic
 
 _STRETCH = 512
@@ -29,6 +29,15 @@ def safe_term(total: Dtype, terms: int) -> float:
     return min(1, limits.high / (4 * math.sqrt(terms or 1))) if limits.inexact else max(limits.high // (terms or 1), 1)
 
 
+def lift_subnormals(data: Array) -> None:
+    """Makes the subnormals of contiguous float16 factors normal, since some matrix units read them as zero."""
+    if data.dtype == np.float16:
+        bits = bits_of(data).reshape(-1)
+        for start in range(0, bits.size, 8 * BLOCK):
+            block = bits[start : start + 8 * BLOCK]
+            block[block & 0x7C00 == 0] |= 0x0400
+
+
 def patterned_terms(rows: Array) -> Array:
     """Which terms lie in a constant, evenly rising or periodic stretch of their row. Their roundings add up."""
     length = rows.shape[-1]
@@ -47,11 +56,6 @@ def patterned_terms(rows: Array) -> Array:
         ordered[likely] = (few[likely, period:] == few[likely, :-period]).all(-1)
     found[found] = ordered
     return np.repeat(found, width, -1)[..., :length] & (as_float(rows) != 0)  # zeros add exactly  # type: ignore[no-any-return]
-
-
-def finite_sizes(values: Array) -> Array:
-    sizes = np.abs(as_float(values))
-    return np.where(np.isfinite(sizes), sizes, 0)
 
 
 def _pieces(rows: Array) -> Iterator[Array]:
@@ -104,7 +108,7 @@ def _error_in_lanes(rows: Array, arithmetic: Arithmetic) -> Array:
     lanes = as_float(rows[..., : terms // count * count]).reshape(*rows.shape[:-1], -1, count).sum(-2)
     worst = np.zeros(rows.shape[:-1])
     while count > 1:
-        worst = np.maximum(worst, roundings(terms // count, arithmetic) * np.linalg.norm(lanes, axis=-1))
+        worst = np.maximum(worst, roundings(terms // count, arithmetic) * np.hypot.reduce(np.abs(lanes), -1))
         count //= 2
         lanes = lanes[..., :count] + lanes[..., count:]
     return arithmetic.unit * worst
@@ -141,9 +145,10 @@ class DotProducts(NamedTuple):
         scales = np.array([alpha, beta], np.int64).astype(whole)
         return scales[0] * product + (0 if c is None else scales[1] * convert(c, whole))  # type: ignore[no-any-return]
 
-    def finite_total(self) -> Array:
-        """The most that a partial sum can reach without an infinite input."""
-        return max(abs(self.alpha), 1) * self._product(finite_sizes) + finite_sizes(self._added())
+    def unscaled_sums(self, prepare: Callable[[Array], Array]) -> Array:
+        """Of the prepared operands, as large as they get: a kernel may apply a small alpha only at the end."""
+        factor = float(prepare(np.array(math.copysign(max(abs(self.alpha), 1), self.alpha))))
+        return factor * self._product(prepare) + prepare(self._added())
 
     def error(self, expected: Array, arithmetic: Arithmetic) -> Array:
         terms, scale, added = self.a.shape[-1], abs(self.alpha), np.abs(self._added())

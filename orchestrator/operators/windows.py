@@ -10,11 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from orchestrator.model.errors import SetupError
 from orchestrator.operators.base import Operator
 from orchestrator.operators.linear import Linear
-from orchestrator.operators.summation import DotProducts, finite_sizes, row_sums, sum_error
+from orchestrator.operators.overflow import overflowed_sums, with_headroom
+from orchestrator.operators.summation import DotProducts, row_sums, sum_error
 from orchestrator.plugin.device import TensorType
 from orchestrator.tensors.blocks import BLOCK, Region, explicit_regions, regions
 from orchestrator.tensors.dtypes import Array, bits_of, traits, widen
-from orchestrator.verify.bounds import Arithmetic, overflows
+from orchestrator.verify.bounds import Arithmetic
 
 Pair = int | Sequence[int]
 
@@ -150,11 +151,11 @@ class AvgPool2d(_Pool):
 
     def reference(self, /, *operands: Array) -> Array:
         rows, counts = operands
-        return row_sums(rows) / counts
+        return with_headroom(lambda terms: row_sums(terms) / counts, rows)
 
     def bound(self, expected: Array, arithmetic: Arithmetic, /, *operands: Array) -> Array:
         rows, counts = operands
         return sum_error(rows, arithmetic) / counts + self.terms * arithmetic.underflow
 
-    def excuses(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
-        return overflows(row_sums(operands[0], finite_sizes), actual, expected)
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+        return overflowed_sums(actual, expected, lambda prepare: row_sums(operands[0], prepare))

@@ -48,7 +48,7 @@ class Job:
     op: str | None
     params: Mapping[str, Any]
     run: Mapping[str, Any]  # this plugin's block; empty asks for the stock operator
-    inputs: Mapping[str, TensorType]
+    inputs: Mapping[str, TensorType]  # in the operator's order for a stock operator, else as the case wrote them
     outputs: Mapping[str, TensorType]  # those whose type is known before the reference runs
     output_names: tuple[str, ...]  # what to call the members of a returned tuple
     by_name: bool  # the inputs came from a file, so their order means nothing
@@ -111,6 +111,8 @@ class Kernel(ABC):
     quantized: Mapping[str, Quantization] = {}
     # The outputs that are intermediate tensors, which are compared only where both sides have them.
     layers: Collection[str] = ()
+    # The entries of `result` that describe the run, not its answer. As a reference's, they are not compared.
+    measurements: Collection[str] = ()
     # False if `read` returns the outputs instead: the core then makes no buffers for them, and cannot poison them.
     writes_outputs = True
     # False if `read` cannot bring back guard bands and inputs: results then do not claim those checks.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from orchestrator.execute.expectations import reads_result
 from orchestrator.expression import Scope, expression
 from orchestrator.model.case import Call
 from orchestrator.model.errors import SetupError, refusal, suggest
@@ -28,10 +29,10 @@ class Consistency:
     def derive(self, fields: Mapping[str, Any], axes: Collection[str], constants: Scope) -> dict[str, Any]:
         """Check one case's keys, and give the fields of its `Case` that follow from them."""
         op, reference, expect = fields.get("op"), fields.get("reference"), fields.get("expect")
-        if not (op or reference or expect):
-            raise self._refuse(
-                "name", "this case checks nothing; give it an op, a reference or expect, or `reference: none`"
-            )
+        if not (op or reference or reads_result(expect or ()) or _has_own_check(fields)):
+            what = "checks no value" if expect else "checks nothing"
+            advice = "give it an op, a reference or an expect that reads result; or if that is meant, `reference: none`"
+            raise self._refuse("name", f"this case {what}; {advice}")
         if not op and "run" not in fields:
             raise self._refuse("name", "this case has no kernel; give it run, or an op for the device's stock operator")
         self._check_kernel_kept(fields.get("run"))
@@ -41,6 +42,10 @@ class Consistency:
             derived["params"] = self._checked_params(self._registry.operators[op], fields)
         if isinstance(reference, dict) and reference.keys() & {"device", "run"}:
             self._check_device_reference(reference, fields, constants["device"])
+        if isinstance(reference, dict) and "call" in reference:
+            self._check_function_reference(reference["call"], fields, constants["plugin"])
+        if isinstance(reference, dict) and not reference.get("raises", "absent").strip():
+            raise self._refuse("reference", "an empty `raises` matches any exception; give its type or its words")
         if expect:
             names = {name for source in expect for name in expression(source).names}
             if clashes := names & MEASURED_NAMES & {*axes, *constants}:
@@ -79,6 +84,7 @@ class Consistency:
         if isinstance(inputs, dict):
             try:
                 operator.check_input_count(len(inputs))
+                operator.order_of(tuple(inputs))
             except SetupError as error:
                 raise self._refuse("inputs", str(error)) from None
         for axis in () if isinstance(inputs, Call) else self._unread:
@@ -92,6 +98,12 @@ class Consistency:
             params.put(keys.get(key, key), value, place_in(written, key, params.place))
         rule = self._book.rule(f"params of {operator.name}", lambda: params_schema(operator))
         return rule.conform(params, params.place, f"the params of {operator.name}")
+
+    def _check_function_reference(self, call: Call, fields: Mapping[str, Any], plugin: str) -> None:
+        """Workers refuse the same function under another name, which only importing it can show."""
+        spec = self._registry.devices.get(plugin)
+        if spec and spec.plain_call(fields.get("run", {}).get(plugin, {})) == call:
+            raise self._refuse("reference", "the reference is the kernel under test; give it another function")
 
     def _check_device_reference(self, reference: Mapping[str, Any], fields: Mapping[str, Any], tested: str) -> None:
         device = reference.get("device", tested)
@@ -115,3 +127,8 @@ class Consistency:
         if spec and setup.is_twin_of(own) and spec.essence(block) == spec.essence(tested_block):
             cause = f"on {device} the reference is the kernel under test; give it another device or run"
             raise self._refuse("reference", cause)
+
+
+def _has_own_check(fields: Mapping[str, Any]) -> bool:
+    tolerances = [fields.get("tolerance"), *(spec.get("tolerance") for spec in fields.get("outputs", {}).values())]
+    return any(isinstance(tolerance, dict) and "call" in tolerance for tolerance in tolerances)

@@ -62,7 +62,9 @@ class GuardedBuffer:
         raw = memoryview(bytearray(size + ALIGNMENT)) if size < _SMALL else _large(size + ALIGNMENT)
         skip = -addressof(_first_byte(raw)) % ALIGNMENT
         data = self._data = raw[skip : skip + size]
-        data[:width] = data[-width:] = self._guard = (_OUTPUT_GUARD if writable else input_guard(self.type.dtype))[:width]
+        data[:width] = data[-width:] = self._guard = (_OUTPUT_GUARD if writable else input_guard(self.type.dtype))[
+            :width
+        ]
 
     @property
     def memory(self) -> Array:
@@ -135,6 +137,20 @@ def guarded(type: TensorType, spec: TensorSpec, writable: bool) -> GuardedBuffer
             raise SetupError("a packed tensor cannot have strides or an offset")
         return _StridedBuffer(type, spec, writable)
     return _PackedBuffer(type, writable) if is_packed else GuardedBuffer(type, writable)
+
+
+def layout_of(array: Array) -> TensorSpec:
+    """The `strides` and `offset` that give a buffer the layout of a view. The offset keeps only its alignment."""
+    if array.flags.c_contiguous:
+        return {}
+    if any(stride % array.itemsize for stride in array.strides):
+        raise SetupError(f"its strides of {list(array.strides)} bytes are not whole elements of {array.dtype}")
+    layout: TensorSpec = {"strides": [stride // array.itemsize for stride in array.strides]}
+    if isinstance(array.base, np.ndarray):
+        skipped = np.lib.array_utils.byte_bounds(array)[0] - np.lib.array_utils.byte_bounds(array.base)[0]
+        if offset := skipped % ALIGNMENT // array.itemsize:
+            layout["offset"] = offset
+    return layout
 
 
 def _reach(band: bytes, intact: bytes) -> int:

@@ -130,6 +130,11 @@ def _by_way_of_float32(array: Array, dtype: Dtype) -> Array:
     return narrow
 
 
+@functools.cache
+def lacks_infinity(dtype: Dtype) -> bool:
+    return dtype.itemsize == 1 and not np.isinf(as_float(convert(np.array(np.inf), dtype)))
+
+
 def at_least(values: Array, floor: float) -> Array:
     """NaN becomes the floor too. Looking first is several times as fast as `fmax`, which is seldom needed."""
     return values if values.item(values.argmin()) >= floor else np.fmax(values, floor)

@@ -69,7 +69,7 @@ def read_tensors(
 def read_tensor(spec: TensorSpec, formats: Mapping[str, FormatSpec], at_hand: Mapping[str, Array] = {}) -> Array:
     """The one tensor that `{file, key}` names, in the dtype that it was stored in. `at_hand` are read already."""
     key = spec.get("key")
-    tensors = {key: at_hand[key]} if key in at_hand else read_tensors(spec["file"], formats, key, "inputs")
+    tensors = {key: at_hand[key]} if key and key in at_hand else read_tensors(spec["file"], formats, key, "inputs")
     if len(tensors) != 1:
         raise SetupError(f"{spec['file']} holds {len(tensors)} tensors; choose one with `key`: {', '.join(tensors)}")
     dtype = numpy_dtype(spec["dtype"]) if "dtype" in spec else None

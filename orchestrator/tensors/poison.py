@@ -1,5 +1,6 @@
 """Patterns that outputs hold before a launch, so that an element which is never written cannot pass."""
 
+import enum
 import functools
 
 import numpy as np
@@ -8,10 +9,20 @@ from orchestrator.tensors.blocks import BLOCK, regions
 from orchestrator.tensors.dtypes import Array, Dtype, bits_of, traits, unsigned_like
 
 
+class Memory(enum.Enum):
+    """What is known of the memory that an output lies in, which says what poison in it means."""
+
+    UNKNOWN = enum.auto()
+    ALLOCATED = enum.auto()  # by the kernel, from free memory that may have been poisoned
+    WRITTEN = enum.auto()  # a poisoned buffer, all of which was written
+    PARTLY_UNWRITTEN = enum.auto()
+
+
 @functools.cache
 def poison(dtype: Dtype, *, second: bool = False) -> Array:
     """A 0-d array. The first poison is NaN wherever all ones mean that, so that sums into it fail too."""
-    byte = 0x5A if second else 0xFF if traits(dtype).inexact else 0xA5
+    # The second is small as a float, so that adding to it leaves a trace.
+    byte = (0x1A if second else 0xFF) if traits(dtype).inexact else (0x5A if second else 0xA5)
     byte &= (1 << min(traits(dtype).bits, 8)) - 1
     return np.full(dtype.itemsize, byte, np.uint8).view(dtype).reshape(())
 

@@ -1,13 +1,28 @@
 """`tolerance: auto` for one block of a reference."""
 
 import enum
+import math
+import sys
 
 import numpy as np
 
-from orchestrator.tensors.dtypes import FLOAT32, Array, Dtype, as_float, at_least, convert, last_place, traits, widen
+from orchestrator.tensors.dtypes import (
+    FLOAT32,
+    Array,
+    Dtype,
+    as_float,
+    at_least,
+    convert,
+    lacks_infinity,
+    last_place,
+    traits,
+    widen,
+)
 from orchestrator.verify.bounds import FLUSHED, ErrorModel, Part, arithmetic_for, working_dtype
-from orchestrator.verify.distance import capped, distance, equal_values, rounded_to
+from orchestrator.verify.distance import capped, distance, equal_values, largest, rounded_to
 from orchestrator.verify.tolerance import Tolerance
+
+_TAME_WIDENING = 8  # random data has none of the patterns that a thorough bound allows much for
 
 
 class _Effort(enum.IntEnum):
@@ -54,6 +69,10 @@ class AutoRule:
                 arithmetic = arithmetic._replace(thorough=True) if self._effort == _Effort.THOROUGH else arithmetic
                 lost = self._model.bound(expected.reshape(self._part.values.shape), arithmetic, *self._part.operands)
                 self._beyond_last_place = self._slack * at_least(np.asarray(lost), 0.0)
+                if self._beyond_last_place.item(self._beyond_last_place.argmax()) == math.inf:
+                    # The bound overflowed, but no partial result that float64 can hold loses more than this.
+                    most = arithmetic.unit * (self._model.terms + 8) * sys.float_info.max
+                    self._beyond_last_place = np.minimum(self._beyond_last_place, most)
                 self._bound = place + self._beyond_last_place
         return self._bound
 
@@ -67,35 +86,58 @@ class AutoRule:
             self._allowed = capped(at_least(self.bound() if self._factor == 1 else self.bound() * self._factor, floor))
         return self._allowed
 
-    def zero_reach(self) -> float | None:
-        """The size from which an element may not be zero, where that can be said without working out the bound."""
-        if self.is_strict:
-            return 2 * FLUSHED
-        limits = traits(self._dtype)
-        if self._effort == _Effort.LAST_PLACE and limits.precision > 1:
-            return max(2.0**limits.min_exponent, 2 * FLUSHED)
-        return None
+    def plainly_rejects_zeros(self, rounded: Array) -> bool:
+        """Whether an element is sure to stand clear of zero by more than `accepts` would ever allow."""
+        model, limits = self._model, traits(self._dtype)
+        if self.is_exact or (self.is_strict and model.is_tame):
+            return bool(abs(rounded.item(-1)) > 2 * FLUSHED)
+        if self._effort == _Effort.LAST_PLACE and limits.precision > 1 and rounded.size >= 32 and model.terms < 2**16:
+            return bool(abs(rounded.item(-1)) > max(2.0**limits.min_exponent, 2 * FLUSHED))
+        if self._tolerance.arithmetic or (not model.is_tame and self._flushed_operands()):
+            return False
+        sizes = np.abs(self._expected)
+        at = int(sizes.argmax())
+        size: float = sizes.item(at)
+        if not math.isfinite(size):
+            return True
+        self._spend(_Effort.USUAL)
+        widest = 0.0 if self.is_strict else self.bound().item(at)
+        if isinstance(self._beyond_last_place, np.ndarray):
+            widening = min(model.widening(), _TAME_WIDENING) if model.is_tame else model.widening()
+            widest += widening * largest(self._beyond_last_place)
+        return size > max(self._factor * widest, 2 * FLUSHED) and bool(rounded.item(at))
 
-    def plainly_accepts(self, error: Array, equal: Array) -> Array:
+    def _spend(self, effort: _Effort) -> None:
+        if self._effort < effort:
+            self._effort, self._bound, self._allowed = effort, None, None
+
+    def _is_within(self, error: Array, equal: Array) -> Array:
         return equal | (error <= self.allowed())
 
-    def accepts(self, actual: Array, error: Array, equal: Array) -> Array:
+    def accepts(self, actual: Array, error: Array, equal: Array) -> tuple[Array, int]:
+        """Which elements pass, and how many of them only because no answer is defined there."""
         accepted = self._accepts_as_given(actual, error, equal)
-        if not self.is_exact and not accepted.all() and (flushed := self._with_subnormals_flushed()):
+        if accepted.all():
+            return accepted, 0
+        if not self.is_exact and (flushed := self._with_subnormals_flushed()):
             expected = flushed._expected
             equal = equal_values(actual, rounded_to(expected, self._dtype))
             accepted |= flushed._accepts_as_given(actual, distance(actual, expected), equal)
-        return accepted
+        values, operands = self._part.values, self._part.operands
+        unchecked = self._model.unchecked(actual.reshape(values.shape), values, *operands) if operands else None
+        if unchecked is None:
+            return accepted, 0
+        return accepted | unchecked, int(np.count_nonzero(unchecked & ~accepted))
 
     def _accepts_as_given(self, actual: Array, error: Array, equal: Array) -> Array:
-        accepted = self.plainly_accepts(error, equal)
+        accepted = self._is_within(error, equal)
         if accepted.all():
             return accepted
         dtype, expected = self._dtype, self._expected
         if not self.is_exact and self._model.accuracy == "bounded":
             while self._effort < _Effort.THOROUGH:
-                self._effort, self._bound, self._allowed = _Effort(self._effort + 1), None, None
-                if (accepted := self.plainly_accepts(error, equal)).all():
+                self._spend(_Effort(self._effort + 1))
+                if (accepted := self._is_within(error, equal)).all():
                     return accepted
             if traits(dtype).kind == "float":
                 # Within its error, a result at the edge of the output's range may be on either side of it.
@@ -104,7 +146,7 @@ class AutoRule:
         elif not self.is_exact and traits(dtype).precision < 24:
             # Rounding by way of float32 counts as correct.
             accepted |= equal_values(actual, convert(convert(expected, FLOAT32), dtype))
-        if not self.is_exact and self._model.may_saturate and _lacks_infinity(dtype):
+        if not self.is_exact and self._model.may_saturate and lacks_infinity(dtype):
             accepted |= as_float(actual) == np.clip(as_float(expected), traits(dtype).low, traits(dtype).high)
         if self._part.operands:
             excused = self._model.excuses(
@@ -113,22 +155,20 @@ class AutoRule:
             accepted |= False if excused is None else excused
         return accepted
 
-    def _with_subnormals_flushed(self) -> "AutoRule | None":
-        """The rule for hardware that reads float32 subnormals as zero, if the operands hold any."""
+    def _flushed_operands(self) -> tuple[Array, ...]:
+        """The operands as hardware that takes float32 subnormals for zero reads them, or none if they hold none."""
         if working_dtype(self._dtype) != FLOAT32:
-            return None
+            return ()
         operands = tuple(map(_flushed, self._part.operands))
-        if all(new is old for new, old in zip(operands, self._part.operands, strict=True)):
-            return None
-        values = self._model.recompute(*operands)
+        return () if all(new is old for new, old in zip(operands, self._part.operands, strict=True)) else operands
+
+    def _with_subnormals_flushed(self) -> "AutoRule | None":
+        operands = self._flushed_operands()
+        values = self._model.recompute(*operands) if operands else None
         if values is None:
             return None
         part = Part(self._part.region, values, operands)
         return AutoRule(part, widen(np.atleast_1d(values)), self._dtype, self._tolerance, self._model, self._slack)
-
-
-def _lacks_infinity(dtype: Dtype) -> bool:
-    return dtype.itemsize == 1 and not np.isinf(as_float(convert(np.array(np.inf), dtype)))
 
 
 def _flushed(operand: Array) -> Array:

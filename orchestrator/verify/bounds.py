@@ -1,14 +1,16 @@
 """How far a right kernel may be from the reference: the interface behind `tolerance: auto`."""
 
 import functools
+import heapq
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from orchestrator.tensors.blocks import BLOCK, WHOLE, Region, regions
-from orchestrator.tensors.dtypes import FLOAT32, FLOAT64, Array, Dtype, as_float, numpy_dtype, traits, wide_dtype
+from orchestrator.tensors.dtypes import FLOAT32, FLOAT64, Array, Dtype, numpy_dtype, traits, wide_dtype
+from orchestrator.verify.sizes import TypicalSizes, sample
 
 FLUSHED = 2.0**-126  # float32 arithmetic may turn anything smaller into zero
 
@@ -104,6 +106,14 @@ class ErrorModel:
         """Which elements are right although they differ from the reference, where an answer is not unique."""
         return None
 
+    def unchecked(self, actual: Array, expected: Array, /, *operands: Array) -> Array | None:
+        """Which elements a right kernel may give, as after an overflow, although they show nothing of its work."""
+        return None
+
+    def widening(self) -> float:
+        """The most by which `thorough` multiplies a bound, in arithmetic of float32 or finer."""
+        return 4 * self.terms + 4
+
     def recompute(self, *operands: Array) -> Array | None:
         """The reference for other operands, if it is known how."""
         return None
@@ -114,28 +124,45 @@ def slack_for(stored: Array | None, *, from_device: bool = False) -> float:
     return 2 if stored is not None and (from_device or stored.itemsize < 8) else 1
 
 
-def overflows(magnitude: Array, actual: Array, expected: Array) -> Array:
-    """Where an intermediate result of this size is too large for the arithmetic, so that no answer is defined."""
-    return (magnitude >= traits(working_dtype(actual.dtype)).high) & ~np.isnan(expected)  # type: ignore[no-any-return]
+class InputSummary:
+    """What the inputs suggest about an unknown computation. It is worked out once, however many outputs there are."""
+
+    def __init__(self, inputs: Collection[Array] = ()) -> None:
+        self.arrays = inputs
+
+    @functools.cached_property
+    def shapes(self) -> Collection[tuple[int, ...]]:
+        """Those that may suggest the longest sum. The runners-up count where the output has the leader's shape."""
+        shapes = {x.shape for x in self.arrays}
+        if len(shapes) <= 4:
+            return shapes
+        longest = heapq.nlargest(2, shapes, key=lambda shape: max(shape, default=1))
+        return [*longest, *heapq.nlargest(2, shapes, key=math.prod)]
+
+    @functools.cached_property
+    def explains_nan(self) -> bool:
+        """Whether an input holds a NaN or is empty, so that a reference of nothing but NaN is what a case is for."""
+        return any(not x.size or (traits(x.dtype).inexact and np.isnan(x).any()) for x in self.arrays)
+
+    @functools.cached_property
+    def offset(self) -> float:
+        """How many deviations an input lies from zero. Subtracting such a mean magnifies roundings that much."""
+        samples = (sample(x) for x in self.arrays if traits(x.dtype).inexact and x.size >= 16)
+        ratios = [abs(x.mean()) / x.std() for x in samples if (x != x[0]).any()]
+        return float(np.fmin(np.nan_to_num(ratios).max(initial=0), 1024))
 
 
 class UnknownComputation(ErrorModel):
     """For a user's reference with no `op`: nothing is known but its values and its inputs."""
 
-    def __init__(self, expected: Array, inputs: Iterable[Array] = ()) -> None:
-        self.expected, self._inputs = expected, list(inputs)
-        self.terms = max((_longest_sum(x.shape, expected.shape) for x in self._inputs), default=4096)
+    def __init__(self, expected: Array, inputs: Collection[Array] | InputSummary = ()) -> None:
+        self.expected = expected
+        self._inputs = inputs if isinstance(inputs, InputSummary) else InputSummary(inputs)
+        self.terms = max((_longest_sum(shape, expected.shape) for shape in self._inputs.shapes), default=4096)
 
     @functools.cached_property
-    def _scale(self) -> float:
-        return _typical_size(self.expected)
-
-    @functools.cached_property
-    def _offset(self) -> float:
-        """How many deviations an input lies from zero. Subtracting such a mean magnifies roundings that much."""
-        samples = (_sample(x) for x in self._inputs if traits(x.dtype).inexact and x.size >= 16)
-        ratios = [abs(x.mean()) / x.std() for x in samples if (x != x[0]).any()]
-        return float(np.fmin(np.nan_to_num(ratios).max(initial=0), 1024))
+    def _sizes(self) -> TypicalSizes:
+        return TypicalSizes(self.expected)
 
     def split(self, *inputs: Array) -> Iterable[Piece]:
         return ((region, ()) for region in regions(self.expected.shape, limit=8 * BLOCK))
@@ -143,23 +170,20 @@ class UnknownComputation(ErrorModel):
     def _relative(self, arithmetic: Arithmetic) -> float:
         # Coarse arithmetic is given fewer roundings, or it would accept anything.
         roundings = 8 + 2 * math.sqrt(self.terms) if arithmetic.is_coarse else 64 + 10 * math.sqrt(self.terms)
-        roundings += 4 * self._offset if arithmetic.thorough else 0
+        roundings += 4 * self._inputs.offset if arithmetic.thorough else 0
         return roundings * arithmetic.unit + 4 * arithmetic.factor_unit
 
     def least_allowed(self, output: Dtype, declared: Mapping[str, str]) -> tuple[float, float]:
         """An rtol and an atol that together never allow more than the bound."""
         half = self._relative(arithmetic_for(output, declared)) / 2
-        return half, half * self._scale
+        return half, half * self._sizes.least
 
     def bound(self, expected: Array, arithmetic: Arithmetic, /, *operands: Array) -> Array:
-        scale = np.maximum(np.abs(expected), self._scale)
-        # Rows or columns may each have a size of their own.
-        for axis in (
-            range(max(expected.ndim - 2, 0), expected.ndim) if arithmetic.thorough and expected.ndim > 1 else ()
-        ):
-            if expected.shape[axis] >= 8:
-                scale = np.fmax(scale, 1.5 * np.median(np.abs(expected), axis, keepdims=True))
-        return self._relative(arithmetic) * scale
+        sizes = np.abs(expected)
+        return self._relative(arithmetic) * np.maximum(sizes, self._sizes.at(sizes, by_lines=arithmetic.thorough))
+
+    def widening(self) -> float:
+        return 100  # at the largest element: the offset adds up to 65 times, and a line's own size 1.5 times
 
 
 def _longest_sum(shape: tuple[int, ...], output: tuple[int, ...]) -> int:
@@ -167,17 +191,3 @@ def _longest_sum(shape: tuple[int, ...], output: tuple[int, ...]) -> int:
     if shape == output and len(set(shape[-2:])) == len(shape[-2:]):
         return min(max(shape), 1024) if len(shape) > 1 else 1
     return max(*shape, 1, math.prod(shape) // max(math.prod(output), 1))
-
-
-def _sample(values: Array) -> Array:
-    return as_float(values.flat[:: values.size // BLOCK | 1])
-
-
-def _typical_size(values: Array) -> float:
-    """The RMS of a sample, capped near its median so that a few huge elements do not excuse all the others."""
-    sizes = np.abs(_sample(values))
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    if not sizes.size:
-        return 0.0
-    peak = sizes.max()
-    return float(min(peak * np.sqrt(np.mean((sizes / peak) ** 2)), 8 * np.median(sizes)))

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple, cast
 
@@ -10,6 +11,7 @@ import numpy as np
 from orchestrator.process.threads import map_in_threads
 from orchestrator.tensors.blocks import STRIPE
 from orchestrator.tensors.dtypes import Array, traits
+from orchestrator.tensors.poison import Memory
 from orchestrator.verify.bounds import ErrorModel, Part, Piece, UnknownComputation, assembled, slack_for
 from orchestrator.verify.elements import Block
 from orchestrator.verify.similarity import FIGURES, Moments
@@ -18,12 +20,21 @@ from orchestrator.verify.tally import Tally
 from orchestrator.verify.tolerance import Tolerance
 from orchestrator.verify.whole import WholeCheck, below_limits
 
+ALL_NAN = "the reference is all NaN, so it checks nothing"
+MOSTLY_UNCHECKED = "most elements pass only because the inputs leave their answer undefined, as by an overflow"
+_NOTHING_CHECKED = (
+    "no element has a finite value of the reference. Each may come from an overflow, a NaN or a value out of range "
+    "among the inputs, but then nothing is checked; give inputs for which the answer is defined"
+)
+
 
 class Verdict(NamedTuple):
     figures: dict[str, Any]
     complaints: list[str]  # none if the output is right
     accepts_zeros: bool  # although the reference is not all zeros
     degenerate: str | None  # what makes the reference a poor test of a kernel with random inputs
+    is_all_nan: bool = False  # the reference, which then says nothing of what the kernel computes
+    is_mostly_unchecked: bool = False  # most elements pass only because no answer is defined for them
 
 
 def compare(
@@ -31,16 +42,16 @@ def compare(
     stored: Array | None,
     inputs: Collection[Array],
     tolerance: Tolerance,
-    operator: ErrorModel | None = None,
+    model: ErrorModel | None = None,
     *,
     from_device: bool = False,
     whole_check: WholeCheck | None = None,
-    unwritten: bool = False,
+    memory: Memory = Memory.UNKNOWN,
 ) -> Verdict:
-    """Against a `stored` reference, or else the operator's own. Call this with NumPy's floating-point warnings off."""
+    """Against a `stored` reference, or else the `model`'s own. Call this with NumPy's floating-point warnings off."""
     if not actual.size:
         return Verdict({"mismatches": 0, "max_abs": 0.0}, [], False, None)
-    model = operator or UnknownComputation(cast(Array, stored), inputs)
+    model = model or UnknownComputation(cast(Array, stored), inputs)
     slack, pieces = slack_for(stored, from_device=from_device), iter(model.split(*inputs))
     first = Block(model.part(next(pieces), stored), actual.dtype, tolerance, model, slack)
     if not (first.part.region or whole_check) and (error := first.error_if_faultless(actual)) is not None:
@@ -55,22 +66,26 @@ def compare(
     if evidence and tally.has_too_many_misses(tolerance.outliers):
         from orchestrator.verify.diagnosis import diagnose  # a run without failures starts sooner
 
-        text, findings = diagnose(evidence, tally, tolerance, model, scalar=not actual.ndim, unwritten=unwritten)
+        text, findings = diagnose(evidence, tally, tolerance, model, scalar=not actual.ndim, memory=memory)
         complaints.insert(0, text)
         figures |= findings
-    accepts_zeros = zeros is not None and _would_pass(zeros, tolerance)
+    if not complaints and tally.checks_nothing(actual.size):
+        complaints.append(_NOTHING_CHECKED)
+        figures |= {"mismatches": tally.unchecked, "share": math.inf}
+    accepts_zeros = zeros is not None and _would_pass(zeros, tolerance, actual.size)
     if whole_check:
         whole = assembled(parts, actual.shape)
         more_figures, more_complaints = whole_check(actual, whole)
         figures |= more_figures
         complaints += more_complaints
-        accepts_zeros = accepts_zeros and not complaints and whole_check.accepts(np.zeros_like(actual), whole)
+        accepts_zeros = accepts_zeros and not complaints and whole_check.accepts_zeros(actual, whole)
     degenerate = None
     if tally.reference_specials > actual.size / 2:
         degenerate = "mostly NaN or infinite"
     elif survey.constant is not None and actual.size >= (2 if traits(actual.dtype).precision > 11 else 32):
         degenerate = "constant"  # among a few coarse numbers, that may be chance
-    return Verdict(figures, complaints, accepts_zeros, degenerate)
+    is_all_nan, is_mostly_unchecked = tally.reference_nans == actual.size, tally.unchecked > actual.size / 2
+    return Verdict(figures, complaints, accepts_zeros, degenerate, is_all_nan, is_mostly_unchecked)
 
 
 def _survey(
@@ -121,8 +136,10 @@ def _stripes(pieces: Iterable[Piece], actual: Array) -> Iterator[list[Piece]]:
         yield stripe
 
 
-def _would_pass(zeros: Tally, tolerance: Tolerance) -> bool:
-    return not (zeros.equal or zeros.has_too_many_misses(tolerance.outliers) or _judge_similarity(zeros, tolerance, {}))
+def _would_pass(zeros: Tally, tolerance: Tolerance, size: int) -> bool:
+    if zeros.equal or zeros.has_too_many_misses(tolerance.outliers) or zeros.checks_nothing(size):
+        return False
+    return not _judge_similarity(zeros, tolerance, {})
 
 
 def _judge_similarity(tally: Tally, tolerance: Tolerance, figures: dict[str, Any]) -> list[str]:

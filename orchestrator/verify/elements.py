@@ -2,14 +2,13 @@
 
 import functools
 import math
-import sys
 from typing import NamedTuple
 
 import numpy as np
 
 from orchestrator.tensors.dtypes import Array, Dtype, as_float, bits_of, last_place, widen
 from orchestrator.verify.auto import AutoRule
-from orchestrator.verify.bounds import FLUSHED, ErrorModel, Part
+from orchestrator.verify.bounds import ErrorModel, Part
 from orchestrator.verify.distance import capped, distance, equal_values, largest, rounded_to, ulps
 from orchestrator.verify.similarity import Moments
 from orchestrator.verify.tally import Tally
@@ -41,8 +40,7 @@ class Block:
         self.auto = None if tolerance.auto is None else AutoRule(part, self.expected, dtype, tolerance, model, slack)
         self.stated = _stated_bound(self.expected, *tolerance.close) if tolerance.close else None
 
-    def judge(self, actual: Array, *, roughly: bool = False) -> tuple[Tally, Misses | None]:
-        """`roughly` leaves out the rare allowances of `auto`, for a block that is expected to be wrong."""
+    def judge(self, actual: Array) -> tuple[Tally, Misses | None]:
         actual = actual if actual.ndim else actual.reshape(1)
         tolerance, expected, wide = self.tolerance, self.expected, widen(actual)
         error = distance(wide, expected)
@@ -68,18 +66,19 @@ class Block:
             tally.finite = int(np.count_nonzero(finite))
             tally.max_abs = float(_largest(error, None, initial=0.0, where=finite))
             tally.reference_specials = int(np.count_nonzero(~np.isfinite(widen(self.rounded))))
+            tally.reference_nans = int(np.count_nonzero(np.isnan(expected)))
         if self.auto:
-            wrong |= ~(self.auto.plainly_accepts(error, equal) if roughly else self.auto.accepts(actual, error, equal))
+            accepted, tally.unchecked = self.auto.accepts(actual, error, equal)
+            wrong |= ~accepted
         count, allowed = int(np.count_nonzero(wrong)), self._allowed()
-        shares = None
-        if isinstance(allowed, np.ndarray) and not roughly:
-            shares = error / allowed
-            # An element may pass for another reason than its limit.
-            tally.share = min(largest(shares), sys.float_info.max) if count else min(largest(shares * ~equal), 1)
+        shares = error / allowed if isinstance(allowed, np.ndarray) else None
         if not count:
+            # An element may pass for another reason than its limit.
+            tally.share = 0.0 if shares is None else min(largest(shares * ~equal), 1)
             return tally, None
         tally.special_misses = 0 if all_finite else int(np.count_nonzero(wrong & ~finite))
         tally.misses = count - tally.special_misses
+        tally.share = math.inf if shares is None or tally.special_misses else max(largest(shares * wrong), 1)
         return tally, Misses(self, actual, wrong, error, np.broadcast_to(allowed, wrong.shape), shares)
 
     def error_if_faultless(self, actual: Array) -> float | None:
@@ -99,15 +98,15 @@ class Block:
             return bool(widen(self.rounded).any())
         if tolerance.outliers:
             return False
-        reach = 2 * FLUSHED if tolerance.exact or tolerance.bitwise else self.auto and self.auto.zero_reach()
-        if reach:
-            stands_out = abs(self.rounded.item(-1)) > reach
-        else:
-            allowed = self._allowed() if tolerance.ulp is None else None
-            stands_out = isinstance(allowed, np.ndarray) and abs(self.expected.item(-1)) > allowed.item(-1)
-        if stands_out and self.rounded.item(-1):
+        # All of a tolerance's limits must hold, so it is enough that one of them rejects zeros.
+        if self.auto and self.auto.plainly_rejects_zeros(self.rounded):
             return True
-        return thoroughly and bool(self.judge(np.zeros(self.expected.shape, self.dtype), roughly=True)[1])
+        if self.rounded.item(-1):
+            if tolerance.exact or tolerance.bitwise:
+                return True
+            if self.stated is not None and abs(self.expected.item(-1)) > self.stated.item(-1):
+                return True
+        return thoroughly and bool(self.judge(np.zeros(self.expected.shape, self.dtype))[1])
 
     def _is_plainly_right(self, actual: Array, peak: float) -> bool:
         if not peak and not self.tolerance.bitwise:

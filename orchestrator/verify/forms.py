@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from orchestrator.model.dtypes import DTYPES
 from orchestrator.model.errors import CaseFailed
-from orchestrator.tensors.dtypes import FLOAT32, Dtype, traits
+from orchestrator.tensors.dtypes import FLOAT32, Array, Dtype, numpy_dtype, traits
+from orchestrator.verify.distance import equal_values
 from orchestrator.verify.tolerance import Tolerance
 
 
@@ -37,6 +38,16 @@ def least_dtype(dtype: Dtype, inputs: Iterable[Dtype], tolerance: Tolerance) -> 
     follows_dtype = tolerance.auto is not None or tolerance.ulp is not None or tolerance.exact or tolerance.bitwise
     if not follows_dtype or not traits(dtype).inexact:
         return dtype
-    floats = [each for each in inputs if traits(each).inexact]
+    # Floats of under 16 bits are for storage: what is computed from them is kept in a wider type.
+    floats = [numpy_dtype("bfloat16") if is_small_float(each) else each for each in inputs if traits(each).inexact]
     coarsest = min(floats or [FLOAT32], key=lambda each: traits(each).precision)
     return coarsest if traits(dtype).precision < traits(coarsest).precision else dtype
+
+
+def is_small_float(dtype: Dtype) -> bool:
+    return traits(dtype).inexact and traits(dtype).bits < 16
+
+
+def is_lossless(actual: Array, reference: Array) -> bool:
+    """Whether a small float equals its unrounded reference, as when data is only moved, and so needs no tolerance."""
+    return is_small_float(actual.dtype) and bool(equal_values(actual, reference).all())

@@ -49,7 +49,8 @@ def surely_passes(actual: Array, tolerance: Tolerance, model: UnknownComputation
         return True
 
     blocks = list(regions(actual.shape, limit=_BLOCK_BYTES // expected.itemsize))
-    if not block_of(expected.flat[:256]).plainly_rejects_zeros(thoroughly=True):
+    first = block_of(expected.flat[:256])
+    if np.isnan(first.expected).all() or not first.plainly_rejects_zeros(thoroughly=True):
         return False
     length = max(-(-len(blocks) // _STRIPES), 8)
     stripes = [blocks[start : start + length] for start in range(0, len(blocks), length)]

@@ -36,7 +36,7 @@ class Survey:
             if block.plainly_rejects_zeros():
                 self.zeros = None
             else:
-                self.zeros.merge(block.judge(np.zeros(piece.shape, piece.dtype), roughly=True)[0])
+                self.zeros.merge(block.judge(np.zeros(piece.shape, piece.dtype))[0])
                 if self.zeros.special_misses or self.zeros.misses > block.tolerance.outliers * self._actual.size:
                     self.zeros = None
         return tally

@@ -15,12 +15,16 @@ class Tally:
     equal: bool = True  # to the rounded reference
     moments: Moments | None = None
     reference_specials: int = 0  # NaNs and infinities in the rounded reference
+    reference_nans: int = 0  # before it is rounded
+    unchecked: int = 0  # elements that pass only because no answer is defined for them
 
     def merge(self, other: "Tally") -> None:
         self.finite += other.finite
         self.misses += other.misses
         self.special_misses += other.special_misses
         self.reference_specials += other.reference_specials
+        self.reference_nans += other.reference_nans
+        self.unchecked += other.unchecked
         self.max_abs = max(self.max_abs, other.max_abs)
         self.share = max(self.share, other.share)
         self.equal &= other.equal
@@ -30,6 +34,10 @@ class Tally:
     def spare(self, outliers: float) -> int:
         """How many misses a share of outliers allows."""
         return int(outliers * self.finite + 1e-9)
+
+    def checks_nothing(self, size: int) -> bool:
+        """Whether an output of that size has no finite element that passes on its own merit."""
+        return bool(self.unchecked) and self.unchecked + self.reference_specials >= size
 
     def has_too_many_misses(self, outliers: float) -> bool:
         return bool(self.special_misses) or self.misses > self.spare(outliers)

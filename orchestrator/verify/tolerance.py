@@ -20,6 +20,11 @@ class Tolerance(NamedTuple):
     figures: Mapping[str, float] = {}  # lower limits on whole-tensor figures, such as cosine
     call: Call | None = None
 
+    @property
+    def has_limits(self) -> bool:
+        """Whether it asks for anything beside the user's own check."""
+        return self._replace(call=None) != Tolerance()
+
 
 def parse_tolerance(written: str | Mapping[str, Any]) -> Tolerance | None:
     """None stands for `none`."""

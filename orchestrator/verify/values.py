@@ -5,17 +5,43 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.tensors.buffers import input_guard
 from orchestrator.tensors.dtypes import Array, as_float, bits_of, last_place, traits
-from orchestrator.tensors.poison import poison
+from orchestrator.tensors.poison import Memory, poison
 from orchestrator.verify.evidence import Evidence, Sample
 from orchestrator.verify.places import Pattern, axis_word
 
 _ENOUGH = 8  # distinct values that must bear a pattern out
 _MAX_SHIFT = 256
 _PROBES = 4096
+_POISON_IN = {
+    Memory.UNKNOWN: Pattern("poison", "the wrong elements hold the NaN with which a suite poisons outputs"),
+    Memory.ALLOCATED: Pattern(
+        "never-written",
+        "the wrong elements hold the poison of free memory: it was never written, or read before it was",
+    ),
+    Memory.WRITTEN: Pattern(
+        "poison",
+        "the wrong elements were written, but with the poison: the kernel may read its output before it writes",
+    ),
+}
 
 
-def never_written(evidence: Evidence) -> Pattern | None:
+def from_guard_band(evidence: Evidence) -> Pattern | None:
+    actual = evidence.actual
+    if traits(actual.dtype).kind != "float" or actual.itemsize == 1:
+        return None
+    bits = bits_of(actual)[evidence.wrong]
+    guard = np.frombuffer(input_guard(actual.dtype), bits.dtype, 1)
+    count = int(np.count_nonzero(bits << 1 == guard << 1))  # arithmetic may change the sign of a NaN
+    if not count:
+        return None
+    which = "the wrong elements" if count == bits.size else f"{count:,} of the wrong elements"
+    return Pattern("guard-band", f"{which} hold the NaN of an input's guard band: the kernel read outside an input")
+
+
+def left_over(evidence: Evidence, memory: Memory) -> Pattern | None:
+    """The wrong elements all hold what the memory may have held before."""
     actual, wrong = evidence.actual, evidence.wrong
     if np.unique(evidence.wrong_ones().actual).size > 1:  # a sample mostly settles it
         return None
@@ -23,9 +49,9 @@ def never_written(evidence: Evidence) -> Pattern | None:
     if (bits != bits[0]).any():
         return None
     if traits(actual.dtype).precision > 4 and bits[0] == bits_of(poison(actual.dtype)):
-        return Pattern("never-written", "the wrong elements were never written: they hold the poison")
+        return _POISON_IN.get(memory)
     if bits.size >= 4 and not any(bits[:1].tobytes()):
-        return Pattern("zeros", "every wrong element is 0, as if never written")
+        return Pattern("zeros", "every wrong element is 0")
     return None
 
 

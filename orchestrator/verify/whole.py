@@ -2,18 +2,23 @@
 
 import math
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from typing import Any
 
 import numpy as np
 
+from orchestrator.model.case import Call
 from orchestrator.model.errors import SetupError
 from orchestrator.plugin.specs import MetricSpec
 from orchestrator.plugin.usercode import load_callable
-from orchestrator.tensors.dtypes import Array, widened_copies
+from orchestrator.tensors.dtypes import Array, traits, widened_copies
+from orchestrator.tensors.entries import as_tensor, at_every_depth
+from orchestrator.tensors.fills import fill_array
 from orchestrator.verify.similarity import FIGURES
 from orchestrator.verify.tolerance import Tolerance
+
+_FEW_INPUTS = 64
 
 
 def below_limits(measured: Mapping[str, float], limits: Mapping[str, float]) -> list[str]:
@@ -29,46 +34,112 @@ def needs_whole(tolerance: Tolerance) -> bool:
 
 
 class WholeCheck:
+    """`is_expected` says whether the case's `expect` judges an entry that the user's check returned."""
+
     def __init__(
         self,
         tolerance: Tolerance,
         metrics: Mapping[str, MetricSpec],
-        inputs: Callable[[], Mapping[str, Array]],
+        inputs: Mapping[str, Array],
         params: Mapping[str, Any],
+        is_expected: Callable[[str], bool] = lambda name: False,
     ) -> None:
         self.result: dict[str, Any] = {}  # what the user's check returned
         self._call, self._metrics, self._inputs, self._params = tolerance.call, metrics, inputs, params
         self._limits = {name: limit for name, limit in tolerance.figures.items() if name not in FIGURES}
+        self._has_limits, self._is_expected = tolerance.has_limits, is_expected
+        self._call_accepts_zeros = True
 
     def __call__(self, actual: Array, expected: Array | None) -> tuple[dict[str, float], list[str]]:
         """The figures and the complaints. Without a reference there is only the user's check."""
-        limits = {} if expected is None else self._limits
-        figures = {name: float(self._metrics[name].load()(actual.copy(), copy(expected))) for name in limits}
-        complaint = self._users_complaint(actual, expected)
-        return figures, below_limits(figures, limits) + ([complaint] if complaint else [])
+        figures = {} if expected is None else self._measure(actual, expected)
+        complaints = [] if expected is None else below_limits(figures, self._limits)
+        if self._call:
+            returned, complaint = self._ask(self._call, actual, expected)
+            self.result = returned if isinstance(returned, dict) else {}
+            if complaint:
+                complaints.append(complaint)
+            elif actual.size:
+                self._try_wrong_outputs(self._call, actual, expected, returned)
+        return figures, complaints
 
-    def accepts(self, actual: Array, expected: Array) -> bool:
-        """For a trial with other values, which the user's check need not cope with."""
-        kept = self.result
+    def accepts_zeros(self, actual: Array, expected: Array) -> bool:
+        """Ask this once `actual` has passed. A metric need not cope with zeros."""
         try:
-            return not self(actual, expected)[1]
+            return self._call_accepts_zeros and not below_limits(
+                self._measure(np.zeros_like(actual), expected), self._limits
+            )
         except Exception:
             return False
-        finally:
-            self.result = kept
 
-    def _users_complaint(self, actual: Array, expected: Array | None) -> str | None:
-        if not self._call:
-            return None
-        check, name = load_callable(self._call), self._call.function
+    def _measure(self, actual: Array, expected: Array) -> dict[str, float]:
+        return {name: float(self._metrics[name].load()(actual.copy(), expected.copy())) for name in self._limits}
+
+    def _ask(self, call: Call, actual: Array, expected: Array | None) -> tuple[Any, str | None]:
+        """What the user's check returned, and its complaint."""
+        check, name = load_callable(call), call.function
+        inputs = widened_copies(self._inputs) if len(self._inputs) <= _FEW_INPUTS else _CopiedOnUse(self._inputs)
         try:
-            returned = check(actual.copy(), copy(expected), widened_copies(self._inputs()), **self._params)
+            returned = check(actual.copy(), copy(expected), inputs, **self._params)
         except AssertionError as error:
-            return f"{name} failed: {error or 'an assertion does not hold'}"
-        if returned is None or isinstance(returned, dict):
-            self.result = returned or {}
-            return None
+            return None, f"{name} failed: {error or 'an assertion does not hold'}"
+        if returned is None:
+            return None, None
+        if isinstance(returned, dict):
+            entries = at_every_depth({str(key): entry for key, entry in returned.items()})
+            false = [key for key, entry in entries if _is_false(entry) and not self._is_expected(key)]
+            return returned, f"{name} returned False for '{false[0]}'" if false else None
         if not isinstance(returned, bool | np.generic | np.ndarray) or np.asarray(returned).dtype != bool:
             said = f"{name} returned {reprlib.repr(returned)}"
             raise SetupError(f"{said}; a check asserts, and returns nothing, a dict, or true or false")
-        return None if np.all(returned) else f"{name} returned False"
+        return returned, None if np.all(returned) else f"{name} returned False"
+
+    def _accepts(self, call: Call, wrong: Array, expected: Array | None) -> bool:
+        try:
+            return not self._ask(call, wrong, expected)[1]
+        except Exception:  # a real output that makes it raise would not pass either
+            return False
+
+    def _try_wrong_outputs(self, call: Call, actual: Array, expected: Array | None, returned: Any) -> None:
+        """A check that cannot fail, such as one that lacks its `assert`, must not pass for one that held."""
+        self._call_accepts_zeros = self._accepts(call, np.zeros_like(actual), expected)
+        adds_to_limits = returned is not None and self._has_limits and expected is not None
+        if not self._call_accepts_zeros or adds_to_limits or any(self._is_expected(str(key)) for key in self.result):
+            return
+        if all(self._accepts(call, wrong, expected) for wrong in _wrong_outputs(actual)):
+            raise SetupError(
+                f"the check {call.function} also accepts zeros, random data, the extremes of {actual.dtype} and its "
+                "special values, so it checks nothing; it must assert, or return true or false"
+            )
+
+
+class _CopiedOnUse(Mapping[str, Array]):
+    """Copying all of many inputs for each of many outputs would take quadratic time."""
+
+    def __init__(self, inputs: Mapping[str, Array]) -> None:
+        self._inputs = inputs
+        self._copies: dict[str, Array] = {}
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._copies:
+            self._copies |= widened_copies({name: self._inputs[name]})
+        return self._copies[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._inputs)
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+
+def _is_false(entry: Any) -> bool:
+    truths = as_tensor(entry)
+    return truths is not None and truths.dtype == bool and not truths.all()
+
+
+def _wrong_outputs(like: Array) -> Iterator[Array]:
+    limits = traits(like.dtype)
+    for fill in ("uniform", limits.low, limits.high, "specials", *([math.nan] if limits.inexact else [])):
+        wrong = np.empty(like.shape, like.dtype)
+        fill_array(wrong, fill, "a wrong output", {})
+        yield wrong

@@ -149,7 +149,7 @@ def test_the_conformance_suite_passes_on_pytorch(needs, project, root):
 
 
 def test_attention_may_skip_or_spread_a_nan_at_a_hidden_key():
-    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 1, 8, 16)).astype(f32)
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 2, 8, 16)).astype(f32)
     params = {"causal": True}
     skips = stock("attention", [q, k, v], params)
     v[0, 0, 7] = skips[0, 0, 7] = np.nan
