@@ -153,12 +153,10 @@ class Judge:
     def _match(self, seen: Observation, ignored: set[str]) -> dict[str, tuple[Array, Tolerance]]:
         """The outputs to compare, once their names, shapes and dtypes are right."""
         plan = self._plan
-        if (
-            not (self._reference or self._case.outputs)
-            and [*seen.tensors] == [*plan.names] == [*self._referenced] != []
-        ):
+        if not (self._reference or self._case.outputs) and len(seen.tensors) == len(plan.names) == 1:
             ((name, actual),) = seen.tensors.items()  # the commonest by far: just the operator's output
-            if plan.expected(name) == (actual.shape, actual.dtype) and (tolerance := plan.tolerance(name)):
+            is_as_planned = name in self._referenced and plan.expected(name) == (actual.shape, actual.dtype)
+            if is_as_planned and (tolerance := plan.tolerance(name)):
                 return {name: (actual, tolerance)}
         in_order_of_execution = seen.tensors if self._launcher.kernel.layers else ()
         names = dict.fromkeys((*in_order_of_execution, *self._referenced, *plan.names, *seen.tensors))

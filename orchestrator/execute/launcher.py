@@ -105,7 +105,7 @@ class Launcher:
             self.plan.imply(self.kernel.outputs)
         if self.kernel.output_dtypes:
             self.plan.imply({name: (None, dtype) for name, dtype in self.kernel.output_dtypes.items()})
-        overwritten, is_tame = set(self.plan.inplace.values()), True
+        overwritten, is_tame = {*self.plan.inplace.values()}, True
         for position, (name, source) in enumerate(self.inputs.items()):
             is_tame = is_tame and source.is_plainly_random()
             buffer = self._inputs[name] = make_buffer(
@@ -139,7 +139,10 @@ class Launcher:
 
     def input_values(self) -> dict[str, Array]:
         """The inputs as they were before any launch, in the order written."""
-        return {name: self._inputs[name].values() for name in self.inputs} | self._originals
+        values = {}
+        for name in self.inputs:
+            values[name] = self._originals[name] if name in self._originals else self._inputs[name].values()
+        return values
 
     def memory_of(self, name: str, seen: Observation) -> Memory:
         if name in seen.unwritten:
@@ -194,7 +197,7 @@ class Launcher:
     def prepare(self, *, second_poison: bool = False) -> None:
         for name, buffer in self._outputs.items():
             source = self.plan.inplace.get(name)
-            buffer.store(self._originals[source] if source else poison(buffer.type.dtype, second=second_poison))
+            buffer.store(self._originals[source] if source else poison(buffer.type.dtype, second_poison))
         self._enter(Phase.KERNEL)
         self.kernel.write(self.buffers)
 

@@ -39,6 +39,7 @@ class OutputPlan:
                 self._implied[name] = inputs[source].type
         self._operator = operator
         self.operator_output: str | None = None
+        self._known: Mapping[str, TensorType] | None = None  # kept until an output is added or taken away
         if operator and (chosen := self._choose_for(operator) if self._written else "out"):
             self._assign(operator, chosen)
 
@@ -51,7 +52,7 @@ class OutputPlan:
         return None if has_own_reference(self._case) else fitting[0]
 
     def _assign(self, operator: Operator, name: str) -> None:
-        self.operator_output = name
+        self.operator_output, self._known = name, None
         self._implied.setdefault(name, operator.output)
         self.names[name] = None
         if self._written:
@@ -69,7 +70,7 @@ class OutputPlan:
             return
         if assumed:
             del self.names[assumed], self._implied[assumed]
-            self.operator_output = None
+            self.operator_output, self._known = None, None
         shape, is_float = operator.output.shape, traits(operator.output.dtype).inexact
         fitting = [name for name, x in reference.items() if x.shape == shape and traits(x.dtype).inexact == is_float]
         if "out" in reference or len(fitting) == 1:
@@ -91,6 +92,7 @@ class OutputPlan:
 
     def imply(self, types: Mapping[str, Form]) -> None:
         """Add outputs, with the types that they have unless the case or an earlier call said otherwise."""
+        self._known = None
         for name, type in types.items():
             self._implied.setdefault(name, type)
             self.names[name] = None
@@ -111,13 +113,16 @@ class OutputPlan:
         shape = tuple(spec["shape"]) if "shape" in spec else shape
         return shape, numpy_dtype(spec["dtype"]) if "dtype" in spec else dtype
 
-    def known_types(self) -> dict[str, TensorType]:
+    def known_types(self) -> Mapping[str, TensorType]:
+        if self._known is not None:
+            return self._known
         types = {}
         for name in self.names:
             if type(form := self.expected(name)) is TensorType:
                 types[name] = form
             elif form[0] is not None and form[1] is not None:
                 types[name] = TensorType(form[0], form[1])
+        self._known = types
         return types
 
     def is_complete(self) -> bool:

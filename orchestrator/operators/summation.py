@@ -12,6 +12,7 @@ from orchestrator.verify.bounds import Arithmetic
 
 _STRETCH = 512
 _LANES = 1024
+_HALF_EXPONENT = np.uint16(0x7C00)
 _DEPTH = 2048  # terms of a dot product that are widened at a time
 
 
@@ -35,7 +36,9 @@ def lift_subnormals(data: Array) -> None:
         bits = bits_of(data).reshape(-1)
         for start in range(0, bits.size, 8 * BLOCK):
             block = bits[start : start + 8 * BLOCK]
-            block[block & 0x7C00 == 0] |= 0x0400
+            exponents = block & _HALF_EXPONENT
+            if not exponents.item(exponents.argmin()):
+                block[exponents == 0] |= 0x0400
 
 
 def patterned_terms(rows: Array) -> Array:

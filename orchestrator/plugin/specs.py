@@ -84,7 +84,9 @@ class OperatorSpec(Spec):
 
         A place that stays empty before a later one has its own name, and needs a stand-in.
         """
-        ordered = names if self.variadic else _order_of(self.inputs, self.optional_inputs, names)
+        if self.variadic or names == self.inputs:
+            return names
+        ordered = _order_of(self.inputs, self.optional_inputs, names)
         if len(ordered) > len(names) and (missing := set(ordered) - set(names) - self.stand_ins.keys()):
             given = f"by their names, the inputs {', '.join(names)} lack '{min(missing)}'"
             raise SetupError(f"{self.name} takes {self.signature}; {given}. Add it, or rename them")

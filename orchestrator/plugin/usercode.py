@@ -33,6 +33,7 @@ def load_callable(call: Call) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
+@functools.cache
 def is_same_function(first: Call, second: Call) -> bool:
     """Whether two names reach one function, even through two imports of its file."""
     one, other = (_without_empty_partials(load_callable(call)) for call in (first, second))

@@ -27,10 +27,14 @@ _SMALL = 1 << 16
 _first_byte = c_char.from_buffer
 
 
-@functools.cache
 def input_guard(dtype: Dtype) -> bytes:
     """NaN in most float types, so that reading too far spoils the result. Where it can, it differs from the poison."""
     return b"\xfe\xff" * (MAX_GUARD // 2) if traits(dtype).inexact and dtype.itemsize > 1 else b"\xff" * MAX_GUARD
+
+
+@functools.lru_cache(64)
+def _guard_band(dtype: Dtype, width: int, writable: bool) -> bytes:
+    return (_OUTPUT_GUARD if writable else input_guard(dtype))[:width]
 
 
 def digest(array: Array) -> int:
@@ -62,9 +66,7 @@ class GuardedBuffer:
         raw = memoryview(bytearray(size + ALIGNMENT)) if size < _SMALL else _large(size + ALIGNMENT)
         skip = -addressof(_first_byte(raw)) % ALIGNMENT
         data = self._data = raw[skip : skip + size]
-        data[:width] = data[-width:] = self._guard = (_OUTPUT_GUARD if writable else input_guard(self.type.dtype))[
-            :width
-        ]
+        data[:width] = data[-width:] = self._guard = _guard_band(self.type.dtype, width, writable)
 
     @property
     def memory(self) -> Array:

@@ -19,7 +19,7 @@ class Memory(enum.Enum):
 
 
 @functools.cache
-def poison(dtype: Dtype, *, second: bool = False) -> Array:
+def poison(dtype: Dtype, second: bool = False) -> Array:
     """A 0-d array. The first poison is NaN wherever all ones mean that, so that sums into it fail too."""
     # The second is small as a float, so that adding to it leaves a trace.
     byte = (0x1A if second else 0xFF) if traits(dtype).inexact else (0x5A if second else 0xA5)

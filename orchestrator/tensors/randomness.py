@@ -39,8 +39,7 @@ def signed_words(key: str, count: int, bits: int) -> Array:
     """
     choice = xxhash.xxh3_64_intdigest(key.encode())
     offset, multiplier = choice >> 56, (choice & 0xFFFFFFFF if bits == 32 else choice) - (1 << bits - 1) | 1
-    table = _table(bits)
-    words: Array = table[offset : offset + count] * table.dtype.type(multiplier)
+    words: Array = _table(bits)[offset : offset + count] * multiplier
     return words
 
 

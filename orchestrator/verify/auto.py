@@ -19,7 +19,7 @@ from orchestrator.tensors.dtypes import (
     widen,
 )
 from orchestrator.verify.bounds import FLUSHED, ErrorModel, Part, arithmetic_for, working_dtype
-from orchestrator.verify.distance import capped, distance, equal_values, largest, rounded_to
+from orchestrator.verify.distance import capped, distance, equal_values, rounded_to
 from orchestrator.verify.tolerance import Tolerance
 
 _TAME_WIDENING = 8  # random data has none of the patterns that a thorough bound allows much for
@@ -39,6 +39,7 @@ class AutoRule:
     _effort = _Effort.USUAL
     _bound: Array | None = None
     _allowed: Array | None = None
+    _place: Array  # one unit in the last place of each element, once there is a bound
     _beyond_last_place: Array | float = 0.0
 
     def __init__(
@@ -60,6 +61,7 @@ class AutoRule:
         if self._bound is None:
             expected, declared = as_float(self._expected), self._tolerance.arithmetic
             place, arithmetic = last_place(expected, self._dtype), arithmetic_for(self._dtype, declared)
+            self._place = place
             if self._model.accuracy != "bounded":
                 coarser = (arithmetic.unit if "accumulate" in declared else 0) + 2 * arithmetic.factor_unit
                 self._bound = place * (1 if arithmetic.truncates else 0.5) + coarser * np.abs(expected)
@@ -88,23 +90,27 @@ class AutoRule:
 
     def plainly_rejects_zeros(self, rounded: Array) -> bool:
         """Whether an element is sure to stand clear of zero by more than `accepts` would ever allow."""
-        model, limits = self._model, traits(self._dtype)
+        model = self._model
         if self.is_exact or (self.is_strict and model.is_tame):
             return bool(abs(rounded.item(-1)) > 2 * FLUSHED)
+        limits = traits(self._dtype)
         if self._effort == _Effort.LAST_PLACE and limits.precision > 1 and rounded.size >= 32 and model.terms < 2**16:
             return bool(abs(rounded.item(-1)) > max(2.0**limits.min_exponent, 2 * FLUSHED))
         if self._tolerance.arithmetic or (not model.is_tame and self._flushed_operands()):
             return False
-        sizes = np.abs(self._expected)
-        at = int(sizes.argmax())
-        size: float = sizes.item(at)
+        self._spend(_Effort.USUAL)
+        if model.is_tame and self._stands_clear(-1, rounded, _TAME_WIDENING):
+            return True
+        widening = min(model.widening(), _TAME_WIDENING) if model.is_tame else model.widening()
+        return self._stands_clear(int(np.abs(self._expected).argmax()), rounded, widening)
+
+    def _stands_clear(self, at: int, rounded: Array, widening: float) -> bool:
+        size: float = abs(self._expected.item(at))
         if not math.isfinite(size):
             return True
-        self._spend(_Effort.USUAL)
         widest = 0.0 if self.is_strict else self.bound().item(at)
-        if isinstance(self._beyond_last_place, np.ndarray):
-            widening = min(model.widening(), _TAME_WIDENING) if model.is_tame else model.widening()
-            widest += widening * largest(self._beyond_last_place)
+        if self._model.accuracy == "bounded":
+            widest += widening * (widest - self._place.item(at))
         return size > max(self._factor * widest, 2 * FLUSHED) and bool(rounded.item(at))
 
     def _spend(self, effort: _Effort) -> None:
@@ -157,7 +163,7 @@ class AutoRule:
 
     def _flushed_operands(self) -> tuple[Array, ...]:
         """The operands as hardware that takes float32 subnormals for zero reads them, or none if they hold none."""
-        if working_dtype(self._dtype) != FLOAT32:
+        if not self._part.operands or working_dtype(self._dtype) != FLOAT32:
             return ()
         operands = tuple(map(_flushed, self._part.operands))
         return () if all(new is old for new, old in zip(operands, self._part.operands, strict=True)) else operands

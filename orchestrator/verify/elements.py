@@ -94,7 +94,7 @@ class Block:
     def plainly_rejects_zeros(self, *, thoroughly: bool = False) -> bool:
         """A shortcut that spares most cases a second comparison, against zeros. It tries one element, or all."""
         tolerance = self.tolerance
-        if tolerance.figures.keys() & {"cosine", "correlation"}:
+        if tolerance.figures and tolerance.figures.keys() & {"cosine", "correlation"}:
             return bool(widen(self.rounded).any())
         if tolerance.outliers:
             return False

@@ -1,5 +1,6 @@
 """Shapes and dtypes, which are compared before any value."""
 
+import functools
 from collections.abc import Iterable
 
 from orchestrator.model.dtypes import DTYPES
@@ -15,8 +16,13 @@ def check_shape(name: str, shape: tuple[int, ...], expected: tuple[int, ...] | N
 
 
 def check_supported(name: str, dtype: Dtype) -> None:
-    if dtype.name not in DTYPES or not dtype.isnative:
+    if not _is_supported(dtype):
         raise CaseFailed("dtype", f"{name} has the dtype {dtype}, which is not a supported one")
+
+
+@functools.cache
+def _is_supported(dtype: Dtype) -> bool:
+    return dtype.name in DTYPES and dtype.isnative  # NumPy works out a name anew each time
 
 
 def check_reference_is_fine_enough(name: str, dtype: Dtype, reference: Dtype) -> None:

@@ -13,6 +13,7 @@ from orchestrator.tensors.dtypes import Array, as_float
 _ORDINARY = 1024.0  # values up to this size may have been computed together with much smaller ones
 _TINY = 2.0**-24  # beside larger values than ordinary, anything smaller is taken for a zero with a rounding error
 _FILL_GAP = 16  # a fill value is at least this many times as large as the values below it
+_FILL_WIDTH = 2.0**-8  # the share by which it may vary, where it was added to the data
 _STEP = 64  # within a group, doubling the rank of a size multiplies it by less than this
 _ENOUGH = 256  # sizes in a sample
 
@@ -80,9 +81,12 @@ def _typical(sizes: Array) -> float:
 
 def _floor_of_top_group(sizes: Array) -> float:
     """The size that parts most of the sorted `sizes` from much smaller ones, or 0 if they belong together."""
-    median = sizes[sizes.size // 2 :][:1]
-    if _is_fill(sizes, median, sizes.size):
-        return float(median[0]) / _FILL_GAP
+    middle, reach = sizes.size // 2, max(sizes.size // 8 - 1, 0)
+    median: float = sizes.item(middle)
+    # A fill value repeats at least this far on one side of the median, which most data is soon seen not to do.
+    nearest = min(median - sizes.item(middle - reach), sizes.item(middle + reach) - median)
+    if nearest <= _FILL_WIDTH * median and _is_fill(sizes, median, sizes.size):
+        return median / _FILL_GAP
     if sizes[-1] <= _ORDINARY:
         return 0.0
     steps = np.flatnonzero(_steps(sizes))
@@ -97,14 +101,13 @@ def _floor_of_top_group(sizes: Array) -> float:
     return math.sqrt(near[widest]) * math.sqrt(near[widest + 1])
 
 
-def _is_fill(sizes: Array, median: Array, count: Array | int) -> Array:
-    """Whether the median of each line is one value, repeated, far from any smaller one. It may have been added."""
+def _is_fill(sizes: Array, median: Array | float, count: Array | int) -> Array:
+    """Whether the median of each line is one value, repeated, far from any smaller one."""
     relative = sizes / median
-    repeats = (np.abs(relative - 1) <= 2.0**-8).sum(-1)
-    is_repeated: Array = (repeats >= 2) & (4 * repeats >= count)
-    if not is_repeated.any():
-        return is_repeated
-    return is_repeated & ~((relative > 1 / _FILL_GAP) & (relative < 0.9)).any(-1)
+    repeats = (np.abs(relative - 1) <= _FILL_WIDTH).sum(-1)
+    in_gap = (relative > 1 / _FILL_GAP) & (relative < 0.9)
+    is_fill: Array = (repeats >= 2) & (4 * repeats >= count) & ~in_gap.any(-1)
+    return is_fill
 
 
 def _steps(sizes: Array) -> Array:
