@@ -12,7 +12,7 @@ KERNELS = """
     def whole(x):
         return {
             "out": x * 2, "loss": float((x * x).sum()), "grads": {"w": x * 3, "b": None}, "state": (x + 1, [x + 2, "end"]),
-            "label": "cat", "shape": x.shape, "done": True,
+            "label": "cat", "shape": x.shape, "done": True, "words": ["a", "b"],
         }
     def changed(x, change):
         found = whole(x)
@@ -30,6 +30,7 @@ CHANGES = {
     "r['state'][1][1] = 'start'": "mismatch",
     "r['label'] = 'dog'": "mismatch",
     "r['label'] = x": "mismatch",
+    "r['words'] += ['c']": "mismatch",
     "r['shape'] = (7,)": "mismatch",
     "r['done'] = False": "mismatch",
     "r['loss'] = 'nan'": "dtype",

@@ -165,3 +165,38 @@ def test_a_huge_header_is_not_read(tmp_path):
         stream.truncate(200_000_008)
     with pytest.raises(SetupError, match="its header has 200,000,000 bytes"):
         read_tensors(tmp_path / "w.safetensors")
+
+
+@pytest.mark.parametrize("inputs", ["whole file", "by key"])
+def test_the_work_grows_linearly_with_a_files_tensors(project, inputs):
+    project.kernels("""
+        import itertools, sys
+        calls = itertools.count()
+        def start(): sys.setprofile(lambda *event: next(calls))
+        def stop():
+            sys.setprofile(None)
+            return {"calls": next(calls)}
+        def copies(*given, **named): return {f"t{i}": x + 0 for i, x in enumerate(given)} | named
+        def check(actual, expected, inputs): assert (actual == expected).all() and len(inputs["t0"])
+    """)
+
+    def calls(count):
+        tensors = {f"t{i}": np.arange(i + 2, dtype=np.float32) for i in range(count)}
+        safetensors.numpy.save_file(tensors, "t.safetensors")
+        by_key = json.dumps({name: {"file": "t.safetensors", "key": name} for name in tensors})
+        suite = f"""
+            cases:
+              - {{name: start, reference: none, run: {{cpu: {{call: "k.py:start"}}}}}}
+              - name: many
+                inputs: {by_key if inputs == "by key" else "t.safetensors"}
+                reference: {{file: t.safetensors}}
+                tolerance: {{auto: 1, call: "k.py:check"}}
+                run: {{cpu: {{call: "k.py:copies"}}}}
+              - {{name: stop, reference: none, run: {{cpu: {{call: "k.py:stop"}}}}}}
+        """
+        cases = project.run(suite, jobs=1)
+        assert cases["many"]["status"] == "passed"
+        return cases["stop"]["result"]["calls"]
+
+    few, many = calls(100), calls(400)
+    assert 2 * few < many < 4.2 * few

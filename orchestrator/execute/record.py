@@ -4,7 +4,6 @@ import math
 import time
 from typing import Any
 
-from orchestrator.execute.abridging import abridged
 from orchestrator.execute.faults import Ending, shortened
 from orchestrator.execute.judge import Judgement
 from orchestrator.execute.launcher import Observation
@@ -42,7 +41,11 @@ class Record:
 
     def note(self, seen: Observation, judgement: Judgement, failure: Ending | None) -> None:
         result = {**seen.result, **judgement.result}
-        self._last_result = abridged(result) if result else result
+        self._last_result = {}
+        if result:
+            from orchestrator.execute.abridging import abridged  # other runs start sooner
+
+            self._last_result = abridged(result)
         self.results.append(plain(result) if self._has_expect else self._last_result)
         for warning in judgement.vacuous:
             self.warn("vacuous", warning)

@@ -14,7 +14,7 @@ from orchestrator.plugin.device import Buffer, Buffers, Job, Readback
 from orchestrator.plugin.imports import import_user_module as import_user_module  # stored bundles import it from here
 
 # How Python, NumPy and PyTorch say that a call does not fit a function's parameters.
-_WRONG_ARGUMENTS = re.compile(
+_WRONG_ARGUMENTS = (
     r"\(\) (missing .*argument|takes .*argument|got (an unexpected|multiple values|some positional))"
     r"|invalid combination of arguments|is an invalid keyword argument|expected .*\d+ arguments?, got"
 )
@@ -81,7 +81,7 @@ def bind(
         try:
             return call()
         except TypeError as error:
-            if not _WRONG_ARGUMENTS.search(str(error)):
+            if not re.search(_WRONG_ARGUMENTS, str(error)):
                 raise
             given = ", ".join([*tensors, *(f"{name}=..." for name in params)])
             raise SetupError(f"the function does not take the case's arguments ({given}): {error}") from None

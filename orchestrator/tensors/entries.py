@@ -1,6 +1,6 @@
 """The entries of a dict that a function returned. A nested one is named by its path, such as `grads.w` or `state.0`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
@@ -14,12 +14,16 @@ MAX_DEPTH = 32
 
 
 def members(name: str, entry: Any) -> dict[str, Any]:
-    """Of a dict, a list or a tuple, by their paths. A row of numbers has none, since it is one tensor."""
+    """Of a dict, a list or a tuple, by their paths. A row of numbers or of words has none, since it is one value."""
     if isinstance(entry, Mapping):
         return {f"{name}.{key}": member for key, member in entry.items()}
-    if isinstance(entry, list | tuple) and not all(isinstance(member, Number) for member in entry):
+    if isinstance(entry, list | tuple) and not _is_row_of(entry, Number) and not _is_row_of(entry, str):
         return {f"{name}.{number}": member for number, member in enumerate(entry)}
     return {}
+
+
+def _is_row_of(entry: Sequence[Any], kind: type) -> bool:
+    return all(isinstance(member, kind) for member in entry)
 
 
 def at_every_depth(entries: Mapping[str, Any], depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -44,6 +48,8 @@ def as_text(entry: Any) -> str | None:
         return str.__repr__(entry)
     if isinstance(entry, bytes):
         return bytes.__repr__(entry)
+    if isinstance(entry, list | tuple) and entry and _is_row_of(entry, str):
+        return f"[{', '.join(map(str.__repr__, entry))}]"
     if isinstance(entry, Mapping) and not entry:
         return "{}"
     return "None" if entry is None else None

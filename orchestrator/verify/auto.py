@@ -120,11 +120,11 @@ class AutoRule:
     def _is_within(self, error: Array, equal: Array) -> Array:
         return equal | (error <= self.allowed())
 
-    def accepts(self, actual: Array, error: Array, equal: Array) -> tuple[Array, int]:
-        """Which elements pass, and how many of them only because no answer is defined there."""
+    def accepts(self, actual: Array, error: Array, equal: Array) -> tuple[Array, Array | None]:
+        """Which elements pass, and which of them only because no answer is defined there."""
         accepted = self._accepts_as_given(actual, error, equal)
         if accepted.all():
-            return accepted, 0
+            return accepted, None
         if not self.is_exact and (flushed := self._with_subnormals_flushed()):
             expected = flushed._expected
             equal = equal_values(actual, rounded_to(expected, self._dtype))
@@ -132,8 +132,8 @@ class AutoRule:
         values, operands = self._part.values, self._part.operands
         unchecked = self._model.unchecked(actual.reshape(values.shape), values, *operands) if operands else None
         if unchecked is None:
-            return accepted, 0
-        return accepted | unchecked, int(np.count_nonzero(unchecked & ~accepted))
+            return accepted, None
+        return accepted | unchecked, unchecked & ~accepted
 
     def _accepts_as_given(self, actual: Array, error: Array, equal: Array) -> Array:
         accepted = self._is_within(error, equal)

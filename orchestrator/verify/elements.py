@@ -68,8 +68,11 @@ class Block:
             tally.reference_specials = int(np.count_nonzero(~np.isfinite(widen(self.rounded))))
             tally.reference_nans = int(np.count_nonzero(np.isnan(expected)))
         if self.auto:
-            accepted, tally.unchecked = self.auto.accepts(actual, error, equal)
+            accepted, unchecked = self.auto.accepts(actual, error, equal)
             wrong |= ~accepted
+            if unchecked is not None:
+                tally.unchecked = int(np.count_nonzero(unchecked))
+                tally.unchecked_finite = int(np.count_nonzero(unchecked & np.isfinite(widen(self.rounded))))
         count, allowed = int(np.count_nonzero(wrong)), self._allowed()
         shares = error / allowed if isinstance(allowed, np.ndarray) else None
         if not count:

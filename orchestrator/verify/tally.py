@@ -17,6 +17,7 @@ class Tally:
     reference_specials: int = 0  # NaNs and infinities in the rounded reference
     reference_nans: int = 0  # before it is rounded
     unchecked: int = 0  # elements that pass only because no answer is defined for them
+    unchecked_finite: int = 0  # those of them whose rounded reference is finite
 
     def merge(self, other: "Tally") -> None:
         self.finite += other.finite
@@ -25,6 +26,7 @@ class Tally:
         self.reference_specials += other.reference_specials
         self.reference_nans += other.reference_nans
         self.unchecked += other.unchecked
+        self.unchecked_finite += other.unchecked_finite
         self.max_abs = max(self.max_abs, other.max_abs)
         self.share = max(self.share, other.share)
         self.equal &= other.equal
@@ -37,7 +39,7 @@ class Tally:
 
     def checks_nothing(self, size: int) -> bool:
         """Whether an output of that size has no finite element that passes on its own merit."""
-        return bool(self.unchecked) and self.unchecked + self.reference_specials >= size
+        return bool(self.unchecked) and self.unchecked_finite + self.reference_specials == size
 
     def has_too_many_misses(self, outliers: float) -> bool:
         return bool(self.special_misses) or self.misses > self.spare(outliers)
