@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from orchestrator.model.case import Case
 from orchestrator.plugin.device import TensorType
@@ -41,16 +41,19 @@ class MemoryDemand:
 def _file_bytes(case: Case) -> int:
     """Of the inputs and the stored reference, which are read before their types are known."""
     inputs, reference = case.inputs, case.reference
-    size = _stored_bytes(reference.get("file"), reference.get("key")) if isinstance(reference, dict) else 0
+    size = _stored_bytes(reference.get("file"), {reference.get("key")}) if isinstance(reference, dict) else 0
     if not isinstance(inputs, dict):
         return size + _stored_bytes(inputs)
+    keys: dict[object, set[str | None]] = {}  # by file, so that each is opened once
     for spec in inputs.values():
         if "file" in spec:
-            size += _stored_bytes(spec["file"], spec.get("key"))
+            keys.setdefault(spec["file"], set()).add(spec.get("key"))
+    for file, wanted in keys.items():
+        size += _stored_bytes(file, wanted)
     return size
 
 
-def _stored_bytes(path: object, key: str | None = None) -> int:
+def _stored_bytes(path: object, keys: Collection[str | None] = (None,)) -> int:
     if isinstance(path, list):  # a glob, whose files are read one at a time
         return max(map(_stored_bytes, path), default=0)
     if not isinstance(path, str):
@@ -63,7 +66,7 @@ def _stored_bytes(path: object, key: str | None = None) -> int:
             import zipfile  # slow to import
 
             with zipfile.ZipFile(path) as archive:  # it may be compressed
-                wanted = (member for member in archive.infolist() if key in (None, member.filename[:-4]))
+                wanted = (member for member in archive.infolist() if None in keys or member.filename[:-4] in keys)
                 return sum(member.file_size for member in wanted)
         return size
     return 0

@@ -37,6 +37,7 @@ class Network(Kernel):
             "inputs": {name: _described(x) for name, x in self._inputs.items()},
             "outputs": {name: _described(x) for name, x in self._outputs.items() if name not in self.layers},
         }
+        self.measurements = (*self._result, "pmu")
         self._lowered: dict[str, np.ndarray[Any, Any]] = {}
 
     def _check_names(self) -> None:

@@ -14,6 +14,8 @@ from orchestrator_onnxruntime.weights import external_weights
 
 
 class ModelKernel(Kernel):
+    measurements = ("cpu_nodes",)
+
     def __init__(self, provider: Provider, job: Job) -> None:
         self._provider = provider
         self._model = model = read_model(job.run["model"])

@@ -323,7 +323,9 @@ def test_threads_are_an_option(project):
     model("add.onnx", ADD)
     project.write("orchestrator.yaml", "devices: {wide: {plugin: onnxruntime, options: {threads: 5}}}")
     project.kernels("def count(actual, expected, inputs): return {'threads': len(os.listdir('/proc/self/task'))}")
-    text = suite(a=("model: add.onnx", "reference: none, tolerance: {call: 'k.py:count'}"))
+    text = suite(
+        a=("model: add.onnx", "reference: none, tolerance: {call: 'k.py:count'}, expect: [result.threads > 0]")
+    )
     one, five = (project.run(text, devices=[x])[f"a@{x}"]["result"]["threads"] for x in ("onnxruntime", "wide"))
     assert five - one == 4
 

@@ -71,7 +71,7 @@ def test_a_wrong_expectation_fails_and_shows_the_figure(origami, project):
           - {name: cycles, expect: [result.cycles < 63599]}
           - {name: tile, expect: ["result.config.mt == [64, 304, 64]"]}
           - {name: unit, expect: [result.seconds < 1]}
-          - {name: clock, expect: [time.median < 1]}
+          - {name: clock, reference: none, expect: [time.median < 1]}
     """)
     assert [case.get("kind") for case in cases.values()] == [None, *["expectation"] * 4]
     assert "result.cycles = 63599.5704" in cases["cycles@origami"]["message"]

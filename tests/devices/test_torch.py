@@ -38,7 +38,7 @@ KERNELS = """
         calls.append(len(x))
         return out
 
-    def all_nan(x): return x * np.nan
+    def all_nan(actual, expected, inputs): assert np.isnan(actual).all()
     def empty(x):
         torch.neg(x)
         return torch.empty_like(x)
@@ -83,7 +83,8 @@ CALLS = """
         matrix: {n: [3, 257, 70000]}
         warmup: 1
         inputs: {x: {shape: [$n]}}
-        reference: {call: "k.py:all_nan"}
+        reference: none
+        tolerance: {call: "k.py:all_nan"}
         run: {torch: {call: "k.py:empty"}}
 """
 CALL_VERDICTS = [

@@ -21,7 +21,7 @@ function scaled(value, units) {
 const seconds = (value) => scaled(value, [[1, " s"], [1e-3, " ms"], [1e-6, " µs"], [1e-9, " ns"]]);
 const elapsed = (value) => (value < 100 ? seconds(value) : `${whole(Math.floor(value / 60))} min ${Math.floor(value % 60)} s`);
 const amount = (value) => scaled(value, [[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"], [1, ""]]);
-const describeShare = (share) => (share >= 1e15 ? "over" : share > 1 ? `${amount(share)}×` : share > 0 && share < 1e-3 ? "<0.1%" : `${figure(100 * share, share > 0.99 ? 3 : 2)}%`);
+const describeShare = (share) => (share === "inf" || share >= 1e15 ? "over" : share > 1 ? `${amount(share)}×` : share > 0 && share < 1e-3 ? "<0.1%" : `${figure(100 * share, share > 0.99 ? 3 : 2)}%`);
 const describeRatio = (ratio) => (ratio >= 2 ? `${figure(ratio)}×` : `${ratio < 1 ? "−" : "+"}${Math.abs(100 * ratio - 100).toFixed(1)}%`);
 
 const isShape = (value) => Array.isArray(value) && value.length > 0 && value.every(Number.isInteger);
