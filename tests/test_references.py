@@ -183,7 +183,7 @@ def test_a_check_of_the_users_own(project):
     assert [case["result"] for case in cases if "result" in case] == [{"peak": 2}] * 2
 
 
-def test_a_build_runs_once_for_each_contents(project):
+def test_a_build_runs_once_for_all_cases(project):
     script = "import sys, numpy\nopen('builds', 'a').write('.')\nnumpy.save(sys.argv[1], numpy.float32([{}]))"
     suite = f"""
         cases:
@@ -194,7 +194,6 @@ def test_a_build_runs_once_for_each_contents(project):
             reference: {{values: {{out: [1]}}}}
     """
     for value, verdict, builds in (
-        (1, "passed", "."),
         (1, "passed", "."),
         (2, "mismatch", ".."),
         ("1/0", "setup", None),

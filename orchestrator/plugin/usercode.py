@@ -136,6 +136,7 @@ class UserFunction:
 
     def bind(self, buffers: Buffers, view: Callable[[Buffer], Any]) -> Callable[[], Any]:
         """The call, ready to be made. `view` gives the tensor to pass for a buffer."""
+        import_user_module(self._job.run["call"].module)  # a reference may have made another folder's modules active
         tensors = {name: view(buffer) for name, buffer in buffers.inputs.items()}
         input_names = {buffer: name for name, buffer in buffers.inputs.items()}
         self._overwritten = {}
