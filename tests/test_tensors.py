@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from orchestrator import SetupError, TensorType
 from orchestrator.model.dtypes import DTYPES
+from orchestrator.tensors.allocation import aligned_memory
 from orchestrator.tensors.blocks import regions
 from orchestrator.tensors.buffers import guarded
 from orchestrator.tensors.dtypes import convert, numpy_dtype, traits, widen
@@ -155,3 +156,11 @@ def test_bad_tensor_files(tmp_path, name, save, message):
     save(tmp_path / name)
     with pytest.raises(SetupError, match=message):
         read_tensor({"file": str(tmp_path / name)}, {})
+
+
+@pytest.mark.parametrize("size", [1, 5000, 1 << 20])
+def test_memory_is_aligned_and_never_given_out_while_anything_views_it(size):
+    views = [np.frombuffer(aligned_memory(size), np.uint8)[:1] for _ in range(40)]
+    for number, view in enumerate(views):
+        view[:] = number
+    assert [(view.item(), view.ctypes.data % 256) for view in views] == [(number, 0) for number in range(40)]

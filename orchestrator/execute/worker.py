@@ -16,7 +16,7 @@ from orchestrator.model.case import Case
 from orchestrator.model.errors import NeedsFreshWorker
 from orchestrator.model.events import FilesRead, Note
 from orchestrator.model.result import BAD_STATUSES, error, strict
-from orchestrator.plugin.imports import distrust_old_bytecode, reserve_loaded_libraries
+from orchestrator.plugin.imports import distrust_old_bytecode, has_user_code, reserve_loaded_libraries
 from orchestrator.process import system
 from orchestrator.process.beacon import Beacon, Phase
 from orchestrator.process.capture import take_log
@@ -79,7 +79,8 @@ def _serve(requests: IO[bytes], outbox: int, beacon: Beacon, log: int) -> None:
                     )
                 if os.getpid() != own_process:
                     os._exit(0)  # a kernel forked, and its child came back here
-                bench.restore_working_folder()
+                if case.run or has_user_code():
+                    bench.restore_working_folder()
                 if count and ran_out(outcome):
                     send(Reply.EVENT, Note(f"a worker was replaced, since {case.id} ran out of a resource in it"))
                     return send(Reply.RETIRING, None)

@@ -242,6 +242,11 @@ def import_plugin(module: str) -> ModuleType:
     return _importer.share(module)
 
 
+def has_user_code() -> bool:
+    """Whether any file or module of the user's has been imported."""
+    return _importer in sys.meta_path
+
+
 def reserve_loaded_libraries() -> None:
     """Keep the user's files from hiding the installed libraries that the runner and the device have loaded."""
     loaded = _locations(name for name in sys.modules if "." not in name)

@@ -67,6 +67,11 @@ class Seat:
         return [ticket for ticket in waiting if not ticket.recalled]
 
     @property
+    def queued_seconds(self) -> float:
+        """About how long the cases that it holds will take. It must hold some."""
+        return len(self.tickets) * self.tickets[0].progress.mean_seconds
+
+    @property
     def has_backlog(self) -> bool:
         return len(self.tickets) > 1 and not self.tickets[-1].recalled
 

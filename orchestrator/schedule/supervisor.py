@@ -26,7 +26,7 @@ __all__ = ["Finished", "Limits", "Supervisor"]
 _TICK_MS = 20
 _QUIET_TICK_MS = 250  # while a case has the machine
 _BRISK_TICK_MS = 2  # while all wait for a worker to exit
-_NAP = 0.003
+_NAP = 0.015  # seconds
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Supervisor:
 
     def _wait(self) -> None:
         seats = self._crew.seats
-        if seats and all(len(seat.tickets) > 32 for seat in seats):
+        if seats and all(len(seat.tickets) > 32 and seat.queued_seconds > 2 * _NAP for seat in seats):
             time.sleep(_NAP)  # lets replies gather, so that each does not cost a wake-up
         is_seeing_off = not any(seat.tickets for seat in seats) and any(unit.leaving for unit in self._crew.units)
         tick = _QUIET_TICK_MS if self._is_quiet() else _BRISK_TICK_MS if is_seeing_off else _TICK_MS

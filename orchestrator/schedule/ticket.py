@@ -10,8 +10,8 @@ from orchestrator.schedule.history import History
 
 MAX_LOSSES_IN_A_ROW = 20
 
-_BATCH_SECONDS = 0.025
-_MAX_BATCH = 200
+_BATCH_SECONDS = 0.1
+_MAX_BATCH = 400
 
 
 class Source(Protocol):
@@ -31,13 +31,19 @@ class Progress:
     source: Source
     done: int = 0
     pace: float = 0.0  # recent seconds for each case
+    seconds: float = 0.0  # of all its cases
     losses: int = 0  # cases in a row that lost their device
 
     def note(self, seconds: float, *, lost: bool) -> None:
         self.done += 1
+        self.seconds += seconds
         self.pace = max(seconds, 0.9 * self.pace + 0.1 * seconds)
         if self.losses < MAX_LOSSES_IN_A_ROW:
             self.losses = self.losses + 1 if lost else 0
+
+    @property
+    def mean_seconds(self) -> float:
+        return self.seconds / max(self.done, 1)
 
     @property
     def batch_size(self) -> int:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from ctypes import addressof, c_char
 
 import numpy as np
 import xxhash
@@ -10,21 +9,17 @@ import xxhash
 from orchestrator.model.case import TensorSpec
 from orchestrator.model.errors import SetupError
 from orchestrator.plugin.device import TensorType
-from orchestrator.process.system import usable_memory
+from orchestrator.tensors.allocation import ALIGNMENT, aligned_memory
 from orchestrator.tensors.blocks import STRIPE, over_stripes
 from orchestrator.tensors.dtypes import Array, Dtype, bits_of, traits
 from orchestrator.tensors.packing import pack, packed_size, unpack
 
-ALIGNMENT = 256
 MIN_GUARD, MAX_GUARD = 1024, 1 << 16
 
 # Around an output lie ordinary numbers, which neither a copy of an input's guard nor arithmetic in place leaves as
 # they are.
 _OUTPUT_GUARD = bytes(0x30 + number * 7 % 13 for number in range(256)) * (MAX_GUARD // 256)
-_MEMORY = usable_memory()
 _BYTE = np.dtype(np.uint8)
-_SMALL = 1 << 16
-_first_byte = c_char.from_buffer
 
 
 def input_guard(dtype: Dtype) -> bytes:
@@ -63,9 +58,7 @@ class GuardedBuffer:
         # A guard holds a whole row where it can, so that one row too many is seen wherever it is written.
         width = self.start = MIN_GUARD if row <= MIN_GUARD else min(-(-row // ALIGNMENT) * ALIGNMENT, MAX_GUARD)
         size += 2 * width
-        raw = memoryview(bytearray(size + ALIGNMENT)) if size < _SMALL else _large(size + ALIGNMENT)
-        skip = -addressof(_first_byte(raw)) % ALIGNMENT
-        data = self._data = raw[skip : skip + size]
+        data = self._data = aligned_memory(size)
         data[:width] = data[-width:] = self._guard = _guard_band(self.type.dtype, width, writable)
 
     @property
@@ -157,13 +150,6 @@ def layout_of(array: Array) -> TensorSpec:
 
 def _reach(band: bytes, intact: bytes) -> int:
     return int(np.flatnonzero(np.frombuffer(band, _BYTE) != np.frombuffer(intact, _BYTE))[-1]) + 1
-
-
-def _large(size: int) -> memoryview:
-    """Not zeroed, and in huge pages."""
-    if size > _MEMORY:
-        raise SetupError(f"a tensor needs {size / 2**30:,.1f} GiB, and there are only {_MEMORY / 2**30:,.1f}")
-    return np.empty(size, _BYTE).data
 
 
 def _strided_layout(shape: tuple[int, ...], spec: TensorSpec, writable: bool) -> tuple[list[int], int, int]:
