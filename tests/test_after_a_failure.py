@@ -62,7 +62,7 @@ def test_a_bundle_holds_the_tensors_and_survives_its_own_replay(project):
     x, expected, actual = (dict(np.load(bundles[0] / f"{name}.npz")) for name in ("inputs", "expected", "actual"))
     assert np.array_equal(actual["out"], x["x"] * 2)
     assert np.array_equal(expected["out"], np.exp(x["x"].astype(float)))
-    assert [orchestrator.run(bundle).counts["failed"] for bundle in (*bundles, "results/failures")] == [1, 1, 4]
+    assert [orchestrator.run(bundle).counts["failed"] for bundle in (*bundles, "results/failures")] == [1, 1, 2]
 
 
 def test_bundles_are_capped(project):

@@ -30,6 +30,7 @@ def verdicts(project, *calls, **options):
         ("from impl.deep.k import f", "impl/deep/k.py"),
         ("def f(x):\n    import impl\n    return impl.f(x)", "impl.py"),
         (ADD_PATH.format("insert(0, ", "src") + "from impl import f", "src/impl.py"),
+        (ADD_PATH.format("insert(0, ", "src") + "from impl import f\nsys.path.pop(0)", "src/impl.py"),
         (ADD_PATH.format("append(", "src") + "from impl.k import f", "src/impl/k.py"),
     ],
 )
@@ -43,11 +44,11 @@ def test_modules_of_the_same_name_in_two_folders_stay_apart(project, kernel, mod
     assert "No module named 'impl'" in project.report()["cases"][-1]["message"]
 
 
-@pytest.mark.parametrize("how", ["insert(0, ", "append("])
+@pytest.mark.parametrize(("how", "then"), [("insert(0, ", ""), ("append(", ""), ("insert(0, ", "sys.path.pop(0)")])
 @pytest.mark.parametrize("calls", [("one.py:f", "two.py:f"), ("one:f", "two:f")])
-def test_two_files_of_one_folder_may_choose_different_versions(project, how, calls):
+def test_two_files_of_one_folder_may_choose_different_versions(project, how, then, calls):
     for name, source in (("one", RIGHT), ("two", WRONG)):
-        project.write(f"{name}.py", ADD_PATH.format(how, f"v_{name}") + "import impl\nf = impl.f")
+        project.write(f"{name}.py", ADD_PATH.format(how, f"v_{name}") + f"import impl\nf = impl.f\n{then}")
         project.write(f"v_{name}/impl.py", source)
     assert verdicts(project, *calls, *calls) == ["passed", "mismatch"] * 2
 
@@ -89,6 +90,43 @@ def test_a_module_that_bears_one_import_serves_two_folders(project):
     for folder in "ab":
         project.write(f"{folder}/k.py", ADD_PATH.format("insert(0, ", "../src") + "from once import f")
     assert verdicts(project, "a/k.py:f", "b/k.py:f") == ["passed", "passed"]
+
+
+def test_a_generator_and_a_kernel_of_two_folders_share_a_module(project):
+    project.write("common/state.py", "made = []")
+    project.write("common/k.py", "import state\ndef make(rng):\n    state.made.append(0)\n    return rng.random(4)")
+    project.write(
+        "own/k.py", ADD_PATH.format("append(", "../common") + "import state\ndef f(x): return x + state.made[0]"
+    )
+    suite = "cases: [{name: c, op: copy, inputs: 'common/k.py:make', run: {cpu: {call: 'own/k.py:f'}}}]"
+    assert project.verdicts(suite) == {"c": "passed"}
+
+
+def test_a_shared_module_is_imported_again_if_it_depends_on_the_folder(project):
+    project.write("common/shared.py", "from impl import f")
+    for folder, source in (("a", RIGHT), ("b", WRONG)):
+        project.write(f"{folder}/k.py", ADD_PATH.format("append(", "../common") + "from shared import f")
+        project.write(f"{folder}/impl.py", source)
+    assert verdicts(project, "a/k.py:f", "b/k.py:f") == ["passed", "mismatch"]
+
+
+def test_a_plugins_helper_never_stands_in_for_a_suites(project):
+    project.write("plugin/p.py", "import helper, orchestrator as o\n@o.hookimpl\ndef orchestrator_fills(): return []")
+    project.write("plugin/helper.py", RIGHT)
+    project.write("a/k.py", ADD_PATH.format("append(", "src") + "from helper import f")
+    project.write("a/src/helper.py", WRONG)
+    assert verdicts(project, "a/k.py:f", plugins="plugin/p.py") == ["mismatch"]
+
+
+@pytest.mark.parametrize(("root", "call"), [(".", "mylib.k:f"), (".", "suites/k.py:f"), ("src", "src/mylib/k.py:f")])
+def test_the_projects_package_wins_over_the_installed_copy(project, monkeypatch, root, call):
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site-packages"))
+    for folder, source in (("site-packages", RIGHT), (root, WRONG)):
+        project.write(f"{folder}/mylib/__init__.py", "")
+        project.write(f"{folder}/mylib/k.py", "from mylib.impl import f")
+        project.write(f"{folder}/mylib/impl.py", source)
+    project.write("suites/k.py", "from mylib.impl import f")
+    assert verdicts(project, call) == ["mismatch"]
 
 
 def test_a_kernel_and_its_reference_import_their_own_helpers_late(project):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import textwrap
 from pathlib import Path
 
 import junitparser
@@ -96,9 +97,9 @@ def test_a_run_of_one_case_keeps_the_other_failures(project, options):
     bundle = files(f"results/{failure['artifacts'][0]}")
     for slip, status in ((1, 1), (0, 0)):
         kernels(project, slip, 1)
-        assert list(project.run(TWO, **options)) == ["a"]
+        assert list(project.run(TWO, seed=3, **options)) == ["a"]
         assert project.summary.exit_status == status
-        assert project.report()["earlier_failures"] == [failure | {"seed": 3}]
+        assert project.report()["earlier_failures"] == [failure | {"seed": 3, "settings": []}]
         assert "s/b@cpu" in project.summary.notes[0]
     assert files("results/failures") == bundle
     assert failure["rerun"] in Path("results/report.html").read_text()
@@ -106,13 +107,48 @@ def test_a_run_of_one_case_keeps_the_other_failures(project, options):
     assert "earlier_failures" not in project.report()
 
 
-def test_so_does_a_run_of_one_suite_or_of_a_bundle(project):
+@pytest.mark.parametrize("options", [{"seed": 1}, {"variables": {"slip": 0}}, {"variables": {"reason": "unplugged"}}])
+def test_a_failure_stands_until_the_same_test_passes(project, options):
+    suite = "vars: {slip: 1, reason: null}\n" + textwrap.dedent(TWO).replace("op: copy", "op: copy, skip: $reason")
+    kernels(project, 1, 0)
+    bundle = Path("results", project.run(suite)["a"]["artifacts"][0])
+    kernels(project, 0, 0)
+    project.run(suite, cases="s/a", **options)
+    assert ([case["id"] for case in project.report()["earlier_failures"]], bundle.exists()) == (["s/a@cpu"], True)
+    project.write(bundle / "notes.md", "mine")
+    assert project.verdicts(suite, failed=True) == {"a": "passed"}
+    assert ("earlier_failures" in project.report(), os.listdir(bundle)) == (False, ["notes.md"])
+
+
+def test_a_saved_bundle_and_another_tools_junit_are_the_users(project):
+    kernels(project, 1, 0)
+    bundle = Path("results", project.run(TWO)["a"]["artifacts"][0])
+    copies = [
+        shutil.copytree(bundle, x) for x in (f"saved/failures/{bundle.name}", bundle.with_name(f"my-{bundle.name}"))
+    ]
+    project.run(GREEN)
+    orchestrator.run("s.yaml", output="saved")
+    assert all(Path(copy, "replay.yaml").exists() for copy in copies)
+    project.write("results/junit.xml", '<testsuites name="pytest"/>')
+    assert project.cli("run", "s.yaml").returncode == 2
+
+
+@pytest.mark.parametrize("arguments", [["-j2", "run", "s.yaml"], ["merge", "part", "--jobs", "2"]])
+def test_a_bad_command_line_leaves_nothing_green(project, arguments):
+    project.run(GREEN)
+    assert (project.cli(*arguments).returncode, is_green()) == (2, False)
+
+
+def test_a_run_of_one_suite_or_of_a_bundle_keeps_the_others(project, monkeypatch):
     kernels(project, 1, 1)
     project.write("one.yaml", TWO)
     project.write("two.yaml", TWO)
     bundle = next(orchestrator.run("one.yaml", "two.yaml").cases())["artifacts"][0]
     for path in ("one.yaml", f"results/{bundle}", "two.yaml"):
         orchestrator.run(path)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir("results")
+        orchestrator.run("../one.yaml", output=".")
     assert orchestrator.run("one.yaml", "two.yaml", failed=True).counts["failed"] == 4
     project.run(GREEN)
     assert (project.summary.notes, Path("results/failures").exists()) == ([], False)
@@ -152,7 +188,12 @@ def test_a_run_that_is_killed_while_it_gets_ready_leaves_nothing_green(project):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda line: b"", lambda line: line[:-40] + b"\n", lambda line: line.replace(b'"position":1', b'"position":0')],
+    [
+        lambda line: b"",
+        lambda line: line.replace(b'"kind"', b'"kinx"'),
+        lambda line: line[:-40] + b"\n",
+        lambda line: line.replace(b'"position":1', b'"position":0'),
+    ],
 )
 def test_a_journal_that_lacks_a_result_is_never_green(project, damage):
     kernels(project, 0, 1)

@@ -17,7 +17,7 @@ KERNELS = """
     import orchestrator
     def f(x):
         with open("calls", "a") as calls: calls.write(f"{len(x)}\\n")
-        if len(x) == 7 and os.path.exists("unplugged"): raise orchestrator.DeviceError("the link dropped")
+        if len(x) == 7 and os.access("unplugged", os.F_OK): raise orchestrator.DeviceError("the link dropped")
         return x + (len(x) % 4 == 0)
 """
 SWEEP = "cases: [{name: c, op: copy, matrix: {n: {from: 1, to: 30}}, inputs: {x: {shape: [$n]}}, run: {cpu: {call: 'k.py:f'}}}]"
@@ -106,18 +106,38 @@ def test_no_pass_is_kept_after_an_edit_that_only_running_shows(project, monkeypa
     assert "0 results kept" in project.summary.notes[0]
 
 
-@pytest.mark.parametrize("slip", ["len(os.listdir('parts'))", "len(os.environ.get('SLIP', ''))"])
-def test_nor_after_a_new_file_or_variable(project, monkeypatch, slip):
-    project.kernels(f"def f(x): return x + {slip}")
+@pytest.mark.parametrize(
+    "slip",
+    [
+        "len(os.listdir('parts'))",
+        "os.path.exists('parts/new.py')",
+        "bool(importlib.util.find_spec('parts.new'))",
+        "os.path.realpath('link').endswith('2')",
+        "len(os.environ.get('MAX_TOKENS', ''))",
+    ],
+)
+def test_nor_after_a_new_file_link_or_variable(project, monkeypatch, slip):
+    project.kernels(f"import importlib.util\ndef f(x): return x + {slip}")
     os.mkdir("parts")
+    os.symlink("v1", "link")
     project.run(SWEEP)
     keep_results(10)
-    if "SLIP" in slip:
-        monkeypatch.setenv("SLIP", "1")
+    if "environ" in slip:
+        monkeypatch.setenv("MAX_TOKENS", "1")
     else:
-        project.write("parts/new", "")
+        project.write("parts/new.py", "")
+        os.symlink("v2", "moved")
+        os.rename("moved", "link")
     assert set(project.verdicts(SWEEP, resume=True).values()) == {"mismatch"}
-    assert project.summary.notes[1].startswith(("$SLIP has changed", "parts has changed"))
+    assert project.summary.notes[1].startswith(("$MAX_TOKENS", "parts", "link"))
+
+
+def test_results_are_kept_although_a_library_loads_native_code_of_its_own(project):
+    project.kernels("import scipy.special\ndef f(x): return x.copy()")
+    project.run(SWEEP)
+    keep_results(10)
+    project.run(SWEEP, resume=True)
+    assert project.summary.notes == ["resumed with 10 results kept and 20 to run"]
 
 
 def test_nor_after_the_device_has_changed(project):
@@ -319,7 +339,7 @@ def test_failed_says_what_has_changed(project, whole):
     assert project.report()["notes"] == [
         "since the last run, s.yaml has changed",
         "since the last run, k.py has changed",
-        "earlier failures that are not among these cases are kept for --failed: s/c[n=24]@cpu, s/c[n=28]@cpu",
+        "earlier failures that this run has not run again, with their seed and --set, are kept: s/c[n=24]@cpu, s/c[n=28]@cpu",
     ]
     assert all(note in done.stdout for note in project.report()["notes"])
 

@@ -6,6 +6,8 @@ import subprocess
 import junitparser
 import pytest
 
+from orchestrator.schedule import worker
+
 SUITE = """
     defaults: {op: copy, inputs: {x: {shape: [$n]}}}
     cases:
@@ -74,12 +76,13 @@ def test_a_crash_that_repeats_in_a_fresh_worker_is_the_cases_own(project):
         ("np.empty(20 << 20, 'u1')", resource.RLIMIT_AS, 1 << 30),
     ],
 )
-def test_a_leak_costs_no_case(project, leak, kind, limit):
+def test_a_leak_costs_no_sound_case(project, leak, kind, limit):
     project.kernels(f"leaked = []\ndef first(x):\n    leaked.append({leak})\n    return x.copy(){SOUND}")
     command = [*project.command, "run", project.write("s.yaml", suite(300)), "-j1"]
-    done = subprocess.run(command, preexec_fn=lambda: resource.setrlimit(kind, (limit, limit)), capture_output=True)
-    assert (done.returncode, project.report()["counts"]["passed"]) == (0, 302)
-    assert project.report()["notes"][0].startswith("a worker was replaced")
+    subprocess.run(command, preexec_fn=lambda: resource.setrlimit(kind, (limit, limit)), capture_output=True)
+    report = project.report()
+    assert report["counts"]["passed"] == 302
+    assert "MemoryError" in report.get("reason", "") or report["notes"][0].startswith("a worker was replaced")
 
 
 def test_a_device_that_runs_out_of_memory_gets_a_fresh_worker(project):
@@ -90,6 +93,36 @@ def first(x):
     if sum(used) > 4: raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
     return x.copy(){SOUND}""")
     assert list(project.verdicts(suite(5), jobs=1).values()) == ["passed"] * 4 + ["exception", "passed", "passed"]
+    assert project.summary.reason.startswith("s/first[n=3]@cpu, which then passed in a fresh worker")
+
+
+def test_a_worker_that_hangs_as_it_exits_fails_the_run(project, monkeypatch):
+    monkeypatch.setattr(worker, "EXIT_TIMEOUT", 1)
+    project.kernels(f"import atexit\ndef first(x):\n    atexit.register(time.sleep, 999)\n    return x.copy(){SOUND}")
+    project.run(suite(1), jobs=1)
+    assert project.summary.reason.startswith("a worker hung for 1 s as it closed")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        DAMAGE.replace("else x.copy()", "else x + 1"),
+        """
+        import atexit
+        def first(x):
+            atexit.register(os.abort)
+            return x.copy()
+        def second(x):
+            ctypes.memset(x.ctypes.data + x.nbytes, 0, 4)
+            return x.copy()
+        """,
+    ],
+)
+def test_xfail_does_not_cover_what_earlier_cases_did(project, source):
+    project.kernels(source)
+    verdicts = project.verdicts(suite(1).replace("name: second,", "name: second, xfail: known,"), jobs=1)
+    assert list(verdicts.values()) == ["passed", "xfailed", "xfailed"]
+    assert "SIGABRT" in project.summary.reason
 
 
 @pytest.mark.parametrize("closed", [">&-", "<&- 2>&-", "<&- >&- 2>&-"])

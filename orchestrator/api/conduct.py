@@ -1,12 +1,14 @@
 """One run, from its claimed results folder to the last report."""
 
 import contextlib
-import itertools
 import os
 import signal
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from orchestrator.api import earlier
 from orchestrator.api.header import home_of
 from orchestrator.api.options import RunOptions
 from orchestrator.api.preparation import Preparation, prepare
@@ -16,7 +18,7 @@ from orchestrator.api.setup import make_assignment
 from orchestrator.api.signals import deferred_signals
 from orchestrator.model.case import ARTIFACTS, FAILURES, Case, folder_name
 from orchestrator.model.events import Event, Fault, FilesRead
-from orchestrator.model.folders import JUNIT, is_installed
+from orchestrator.model.folders import JUNIT, is_installed, remove_bundle
 from orchestrator.model.result import BAD_STATUSES, Outcome, Result, strict
 from orchestrator.model.selection import Selection
 from orchestrator.process.digests import stamp_of
@@ -47,7 +49,7 @@ def conduct(selection: Selection, options: RunOptions, pool: WorkerPool, stream:
 
                 pool.close()
                 client = held.enter_context(connected(options.scheduler))
-        if prepared.outstanding and prepared.last and prepared.last.exit_status == 1 and not prepared.header["total"]:
+        if prepared.last and prepared.last.exit_status == 1 and not prepared.header["total"]:
             return _leave_last_run(prepared, prepared.last, stream)
         with deferred_signals() as caught:
             with (
@@ -60,6 +62,7 @@ def conduct(selection: Selection, options: RunOptions, pool: WorkerPool, stream:
                 except JournalError as error:
                     summary = _salvage(output, error)
             pool.close()  # before a signal ends this process
+            _remove_fixed_bundles(summary, prepared)
             summary.notes = strict(prepared.notes)
             write_reports(summary, prepared.registry)
             console.finish(summary)
@@ -82,17 +85,33 @@ def _leave_last_run(prepared: Preparation, last: Summary, stream: TextIO | None)
 
 def _open_journal(output: Path, prepared: Preparation) -> Journal:
     """Clears the folder of all but the files of the results that are kept."""
-    last, outstanding, spared = prepared.last, prepared.outstanding, set(prepared.needed)
-    resumed = last if prepared.is_resumed else None
-    for result in itertools.chain(resumed.cases(), resumed.earlier_failures()) if resumed else outstanding or ():
-        name = folder_name(result["id"])
-        spared.update(path for path in (f"{ARTIFACTS}/{name}", f"{FAILURES}/{name}") if (output / path).exists())
-    if outstanding:  # also those of `shrink`, and of replays
-        spared.update({*folder.bundles(output)} - {f"{FAILURES}/{folder_name(id)}" for id in outstanding.rerun})
-    folder.clear(output, prepared.header["reports"], spared)
-    if resumed:
-        return Journal.resume(resumed, prepared.header)
-    return Journal.begin(output, prepared.header, outstanding or ())
+    last, header, spared = prepared.last, prepared.header, set(prepared.needed)
+
+    def spare(results: Iterable[Result], *parents: str) -> None:
+        paths = (f"{parent}/{folder_name(result['id'])}" for result in results for parent in parents)
+        spared.update(path for path in paths if (output / path).exists())
+
+    if last and prepared.is_resumed:
+        spare(last.cases(), ARTIFACTS, FAILURES)
+        spare(last.kept_failures(), ARTIFACTS, FAILURES)
+        folder.clear(output, header["reports"], spared)
+        return Journal.resume(last, header)
+    if not last:
+        folder.clear(output, header["reports"], spared)
+        return Journal.begin(output, header)
+    kept = partial(earlier.failures_to_keep, last, prepared.plan, header)
+    spare((result for result in kept() if not result.get("selected")), ARTIFACTS)
+    folder.clear(output, header["reports"], spared.union(folder.bundles(output)))  # those of `shrink` too
+    return Journal.begin(output, header, kept())
+
+
+def _remove_fixed_bundles(summary: Summary, prepared: Preparation) -> None:
+    """An earlier failure keeps its bundle until its case has run again."""
+    fixed = {result["id"] for result in summary.kept_failures() if result.get("selected")}
+    if fixed:
+        fixed.difference_update(result["id"] for result in earlier.failures(summary))
+    for path in {f"{FAILURES}/{folder_name(id)}" for id in fixed} - prepared.needed:
+        remove_bundle(summary.folder / path)
 
 
 def _salvage(output: Path, error: JournalError) -> Summary:
@@ -108,8 +127,8 @@ def _supervisor(prepared: Preparation, pool: WorkerPool, client: Any) -> "Superv
     slots = {sweep.device: registry.slots(sweep.device) for sweep in sweeps}
     limits = Limits(options.jobs or (0 if client else usable_cores()), slots, options.retries, options.strict)
     assignment = make_assignment(registry, options.seed or 0, str(options.output), keep=options.keep)
-    assignment = assignment._replace(needed=frozenset(prepared.needed))
-    if prepared.outstanding:
+    assignment = assignment._replace(bundles=not prepared.is_replay)
+    if prepared.last and not prepared.is_resumed:
         assignment = assignment._replace(older_bundles=frozenset(folder.bundles(options.output)))
     if client:
         from orchestrator.api.cluster import on_cluster
@@ -146,8 +165,12 @@ class _Run:
                 self._note(
                     f"{os.path.relpath(file)} changed during the run, so some results may be of its old contents"
                 )
+        if kept := earlier.describe_kept(summary):
+            self._note(kept)
         if left := total - sum(summary.counts.values()):
             reasons = [f"stopped by {cause}, with {left:,} of {total:,} cases not run", *describe_faults(summary)]
+        elif cause:
+            reasons = [f"stopped by {cause} while its workers were closing", *describe_faults(summary)]
         else:
             reasons = [*describe_faults(summary), *self._coverage.shortfalls(summary.header)]
         return strict("; ".join(reasons)) or None
@@ -167,7 +190,7 @@ class _Run:
                 self._record(sweep, case, outcome)
             self._journal.flush()
             self._console.tick(counts)
-            if sum(counts.values()) < total and (cause := self._cause_to_stop()):
+            if (self._caught or sum(counts.values()) < total) and (cause := self._cause_to_stop()):
                 return cause
         return None
 

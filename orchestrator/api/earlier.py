@@ -1,9 +1,10 @@
 """The failures of the earlier runs in a results folder: `--failed` runs them, and a run of other cases keeps them."""
 
 import itertools
-import os
-from collections import Counter, defaultdict
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from orchestrator.model.errors import Place, refusal
 from orchestrator.model.fingerprint import changes
@@ -16,14 +17,16 @@ from orchestrator.report.journal import Header, Summary
 from orchestrator.suite.plan import Plan, make_plan
 
 _NAMED = 5
+_REPLAY = re.compile(r".*-replay-[0-9a-f]{8}")  # the name of a bundle's suite
 
 
 def failures(last: Summary) -> Iterator[Result]:
-    """The last run's failures and errors, and those that it kept, each with its `seed`."""
+    """The last run's failures and errors, and those that it kept, each with its `seed` and `settings`."""
+    settings = last.header["fingerprint"]["options"].get("--set", [])
     if any(last.counts[status] for status in BAD_STATUSES):
         for result in last.cases():
             if result["status"] in BAD_STATUSES:
-                yield result | {"seed": last.seed}
+                yield result | {"seed": last.seed, "settings": settings}
     yield from last.earlier_failures()
 
 
@@ -80,35 +83,39 @@ def explain_failed(last: Summary, header: Header, plan: Plan, ids: Collection[st
     return [f"since the last run, {change}" for change in changes(before, header["fingerprint"])]
 
 
-def is_partial(selection: Selection, header: Header, before: Header) -> bool:
+def is_partial(selection: Selection, header: Header, before: Header, folder: Path) -> bool:
     """Whether a run may leave out cases that the one before had. A run of other suites starts afresh."""
-    suites, earlier = set(header["suites"]), set(filter(os.path.exists, before.get("suites", ())))
-    return selection.is_filtered or bool(selection.devices or selection.settings) or suites < earlier
+    earlier = {file for file in before.get("suites", ()) if (folder / file).exists()}
+    return selection.is_filtered or bool(selection.devices or selection.settings) or set(header["suites"]) < earlier
 
 
-class Outstanding:
-    """What a partial run takes over from the one before: the failures that it does not run again."""
+def keep_open_questions(last: Summary, header: Header) -> None:
+    """Make a partial run's header cover what the run before had covered, or had left unsettled."""
+    header["suites"] = list(dict.fromkeys([*last.header.get("suites", ()), *header["suites"]]))
+    if unsettled := _unsettled(last, with_missing=True):
+        header["unsettled"] = {sweep: sorted(ids) for sweep, ids in unsettled.items()}
 
-    def __init__(self, last: Summary, plan: Plan) -> None:
-        self._last = last
-        by_sweep = defaultdict(set)
-        for result in failures(last):
-            by_sweep[sweep_of(result)].add(result["id"])
-        sweeps = (sweep for sweep in plan.narrowed(plan.mask()) if sweep.name in by_sweep)
-        self.rerun = {case.id for sweep in sweeps for case in sweep.cases() if case.id in by_sweep[sweep.name]}
-        self.count = sum(map(len, by_sweep.values())) - len(self.rerun)
 
-    def __iter__(self) -> Iterator[Result]:
-        return (result for result in failures(self._last) if result["id"] not in self.rerun)
+def failures_to_keep(last: Summary, plan: Plan, header: Header) -> Iterator[Result]:
+    """Each is `selected` if the new run tests the same: its case, with its seed and the variables of its suite."""
+    failing = set(map(sweep_of, failures(last)))
+    sweeps = {sweep.name: sweep for sweep in plan.narrowed(plan.mask()) if sweep.name in failing}
+    ids = {case.id for sweep in sweeps.values() for case in sweep.cases()}
+    now = set(header["fingerprint"]["options"].get("--set", ()))
+    for result in failures(last):
+        if _REPLAY.fullmatch(result["suite"]):  # the failure that it replays is kept already
+            continue
+        result.pop("selected", None)
+        if result["id"] in ids and result["seed"] == header["seed"]:
+            changed = {setting.partition("=")[0].strip() for setting in now ^ {*result["settings"]}}
+            if changed.isdisjoint(sweeps[sweep_of(result)].template.constants):
+                result["selected"] = True
+        yield result
 
-    def add_to(self, header: Header) -> None:
-        header["suites"] = list(dict.fromkeys([*self._last.header.get("suites", ()), *header["suites"]]))
-        if unsettled := _unsettled(self._last, with_missing=True):
-            header["unsettled"] = {sweep: sorted(ids) for sweep, ids in unsettled.items()}
 
-    def notes(self) -> list[str]:
-        if not self.count:
-            return []
-        ids = ", ".join(result["id"] for result in itertools.islice(self, _NAMED))
-        more = f" and {self.count - _NAMED:,} more" if self.count > _NAMED else ""
-        return [f"earlier failures that are not among these cases are kept for --failed: {ids}{more}"]
+def describe_kept(summary: Summary) -> str | None:
+    kept = summary.earlier_failures()
+    if not (ids := ", ".join(result["id"] for result in itertools.islice(kept, _NAMED))):
+        return None
+    more = f" and {count:,} more" if (count := sum(1 for _ in kept)) else ""
+    return f"earlier failures that this run has not run again, with their seed and --set, are kept: {ids}{more}"

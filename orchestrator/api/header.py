@@ -50,7 +50,7 @@ def make_header(
         required=required,
         fingerprint=fingerprint,
         reports=written_reports(registry),
-        suites=strict(list(map(os.path.relpath, plan.suite_files))),
+        suites=strict([os.path.relpath(os.path.realpath(file), options.output.resolve()) for file in plan.suite_files]),
     )
     if dependencies.is_complete:
         header["environment"] = strict(describe_environment())

@@ -137,4 +137,4 @@ class _Merger:
             return f"the last run in {place} was refused or never began, so its results are older"
         if 1 in lacking:
             return f"shard {shard} has no result for {lacking.count(1):,} of its cases ({part.reason})"
-        return None if part.has_ended else f"shard {shard} has not ended, so its workers may yet have died"
+        return None if part.complete or part.faults else f"shard {shard} is incomplete: {part.reason}"

@@ -10,7 +10,7 @@ from orchestrator.api import earlier, resume
 from orchestrator.api.header import baseline_file, dependencies_of, home_of, make_header
 from orchestrator.api.options import RunOptions
 from orchestrator.api.setup import load_registry, make_assignment
-from orchestrator.model.case import ARTIFACTS, FAILURES
+from orchestrator.model.case import ARTIFACTS, FAILURES, REPLAY
 from orchestrator.model.errors import Place, Refused, refusal
 from orchestrator.model.selection import Selection
 from orchestrator.plugin.registry import Registry
@@ -36,8 +36,16 @@ class Preparation:
     needed: set[str]  # what this run reads in the results folder, as `folder.paths_within` gives it
     last: Summary | None = None  # the run before, if this one takes anything from it
     is_resumed: bool = False
-    outstanding: earlier.Outstanding | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_replay(self) -> bool:
+        return _is_replay(self.needed)
+
+
+def _is_replay(needed: set[str]) -> bool:
+    """Whether the run replays a bundle of its own results folder."""
+    return any(path.startswith(f"{FAILURES}/") and path.endswith(f"/{REPLAY}") for path in needed)
 
 
 def prepare(selection: Selection, options: RunOptions, pool: WorkerPool) -> Preparation:
@@ -79,8 +87,8 @@ def _from_plan(plan: Plan, selection: Selection, options: RunOptions, registry: 
     written = [journal.JOURNAL, *header["reports"]]
     folder.refuse_if_needed(options.output, needed.intersection(written))
     folder.refuse_to_overwrite(options.output, written, header["reports"])
-    if ARTIFACTS in needed:
-        own = (f"{ARTIFACTS}/{case.folder_name}" for sweep in sweeps for case in sweep.cases())
+    if parents := needed & ({ARTIFACTS} if _is_replay(needed) else {ARTIFACTS, FAILURES}):
+        own = (f"{parent}/{case.folder_name}" for sweep in sweeps for case in sweep.cases() for parent in parents)
         folder.refuse_if_needed(options.output, needed.intersection(own))
     sizes = {sweep.name: sweep.count for sweep in sweeps}
     return Preparation(
@@ -123,10 +131,7 @@ def _keep_other_failures(prepared: Preparation, last: Summary | None) -> None:
     output, header = prepared.options.output, prepared.header
     with contextlib.suppress(Refused):  # a journal that cannot be read has nothing to keep
         before = journal.read_header(output)
-        is_replay = FAILURES in prepared.needed
-        if before and (is_replay or earlier.is_partial(prepared.selection, header, before)):
+        if before and (prepared.is_replay or earlier.is_partial(prepared.selection, header, before, output)):
             prepared.last = last or journal.read(output)
     if prepared.last:
-        prepared.outstanding = earlier.Outstanding(prepared.last, prepared.plan)
-        prepared.outstanding.add_to(header)
-        prepared.notes += prepared.outstanding.notes()
+        earlier.keep_open_questions(prepared.last, header)

@@ -136,6 +136,8 @@ class _Suites:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         items, given = [item for item in session.items if isinstance(item, CaseItem)], self._given
         is_aborted = session.testsfailed and not given.continue_on_collection_errors
+        if items and is_aborted and not given.collectonly:
+            report_misuse(given.orchestrator_output, "pytest stopped at an error in collecting its tests")
         if items and not (is_aborted or given.collectonly or given.setuponly):
             with _refusals_as_misuse(given.orchestrator_output):
                 summary = self._run_once({item.case_id for item in items})

@@ -10,7 +10,7 @@ from orchestrator.model.case import FAILURES, MAX_CRASH_BUNDLES, folder_name
 from orchestrator.model.errors import Place, Problem, Refused
 from orchestrator.model.fingerprint import differences
 from orchestrator.model.result import FOREIGN_KINDS, Result
-from orchestrator.process.digests import CHANGING, digest_of
+from orchestrator.process.digests import CHANGING, LINK, digest_of
 from orchestrator.report.digest import sweep_of
 from orchestrator.report.journal import Header, Summary
 
@@ -75,7 +75,7 @@ def drop_doubtful_results(
 def _changed_file(last: Summary, home: str) -> str | None:
     for path, digest in last.files_read.items():
         if digest == CHANGING or digest != digest_of(os.path.normpath(os.path.join(home, path))):
-            return f"{path} has changed"
+            return f"{path.removesuffix(LINK)} has changed"
     return None
 
 

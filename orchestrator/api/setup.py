@@ -16,7 +16,5 @@ def load_registry(plugins: Sequence[str]) -> Registry:
 
 def make_assignment(registry: Registry, seed: int = 0, output: str = "", *, keep: bool = False) -> Assignment:
     """Workers can import what this process can, and what lies in the working folder."""
-    import_path = tuple(map(os.path.abspath, [*sys.path, "."]))
-    return Assignment(
-        "", registry.installed, registry.files, registry.named, import_path, seed, os.path.abspath(output), keep
-    )
+    import_path, here, output = tuple(map(os.path.abspath, [*sys.path, "."])), os.getcwd(), os.path.abspath(output)
+    return Assignment("", registry.installed, registry.files, registry.named, import_path, here, seed, output, keep)

@@ -88,14 +88,14 @@ def build_parsers(names: Sequence[str]) -> tuple[argparse.ArgumentParser, dict[s
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     name = arguments[0] if arguments else ""
-    if name not in _command_names():
-        _without_command(arguments)
     try:
+        if name not in _command_names():
+            _without_command(arguments)
         # A command starts sooner without the others. Parsing by itself, it takes paths and options in any order.
         return build_parsers([name])[1][name].parse_intermixed_args(arguments[1:], argparse.Namespace(command=name))
     except SystemExit as stop:
-        if stop.code == 2 and name == "run":
-            _command("run").after_misuse(arguments[1:])
+        if stop.code == 2 and next((word for word in arguments if word in _command_names()), "") in ("run", "merge"):
+            _command("run").after_misuse(arguments)
         raise
 
 

@@ -50,4 +50,4 @@ def after_misuse(arguments: Sequence[str]) -> None:
     _add_output(lenient)
     with contextlib.suppress(argparse.ArgumentError):
         output = lenient.parse_known_args(arguments)[0].output
-        report_misuse(output, f"this command line was refused: orchestrator run {shlex.join(arguments)}")
+        report_misuse(output, f"this command line was refused: orchestrator {shlex.join(arguments)}")

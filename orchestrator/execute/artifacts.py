@@ -1,10 +1,10 @@
 """The files that cases leave in the results folder."""
 
 import contextlib
-import shutil
 from pathlib import Path
 
 from orchestrator.model.case import ARTIFACTS, CASE_FOLDER, FAILURES, REPLAY, Case
+from orchestrator.model.folders import remove_bundle
 from orchestrator.process.channel import Assignment
 
 MAX_FAILURES = 100
@@ -14,7 +14,6 @@ MAX_FAILURE_BYTES = 256 << 20
 class Artifacts:
     def __init__(self, assignment: Assignment) -> None:
         self._results, self._older = Path(assignment.output), assignment.older_bundles
-        self._needed = assignment.needed
         self.keep = assignment.keep
         self._full = not assignment.bundles
         self._sizes: dict[Path, int] = {}
@@ -31,14 +30,10 @@ class Artifacts:
         made, self._made = list(self._made), {}
         return made
 
-    def discard(self, case: Case, parent: str) -> None:
-        relative = f"{parent}/{case.folder_name}"
-        shutil.rmtree(self._results / relative, ignore_errors=True)
+    def discard_bundle(self, case: Case) -> None:
+        relative = f"{FAILURES}/{case.folder_name}"
+        remove_bundle(self._results / relative)
         self._made.pop(relative, None)
-
-    def is_replaying(self, case: Case) -> bool:
-        """Whether the run reads the bundle that this case would write."""
-        return f"{FAILURES}/{case.folder_name}" in self._needed
 
     def has_room_for_failure(self, size: int, *, new: bool = True) -> bool:
         """Whether that many more bytes fit, and if they are for a `new` bundle, one more of those."""

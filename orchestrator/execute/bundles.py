@@ -31,7 +31,7 @@ def save_bundle(
     """`reference` is None if it is the operator's or has not been made. `actual` is empty if there was no output."""
     inputs = sum(buffer.memory.nbytes for buffer in launcher.buffers.inputs.values())
     outputs = sum(array.nbytes + 8 * array.size for array in actual.values())
-    if case.xfail or bench.artifacts.is_replaying(case) or not bench.artifacts.has_room_for_failure(0):
+    if case.xfail or not bench.artifacts.has_room_for_failure(0):
         return
     if not bench.artifacts.has_room_for_failure(size := inputs + outputs):
         limit = f"a run keeps {MAX_FAILURE_BYTES >> 20} MiB of bundles"
@@ -40,10 +40,11 @@ def save_bundle(
     # Whatever goes wrong here, such as a full disk, must not change the verdict.
     try:
         bench.restore_working_folder()
+        bench.artifacts.discard_bundle(case)  # that of an earlier run or attempt
         _Bundle(case, launcher, bench).write(reference, actual, set_number)
     except Exception as error:
         print(f"orchestrator: the failure bundle could not be written: {error}", file=sys.stderr)
-        bench.artifacts.discard(case, FAILURES)
+        bench.artifacts.discard_bundle(case)
 
 
 class _Bundle:

@@ -6,7 +6,7 @@ import time
 from orchestrator.model.result import Outcome
 from orchestrator.process import system
 
-_INTERVAL = 0.02  # seconds between measurements
+_INTERVAL = 0.02  # seconds between measurements of memory, which take longer than some cases
 # Libraries have no common exception for this, and a device's memory cannot be measured from here.
 _EXHAUSTED = re.compile(
     r"MemoryError|bad_alloc|out.?of.?(\w+.)?(memory|resources)|resource.exhausted|allocat\w*.(memory|failure)"
@@ -22,18 +22,17 @@ def ran_out(outcome: Outcome) -> bool:
 
 class LeakWatch:
     def __init__(self) -> None:
-        self._first: dict[str, tuple[int, int]] = {}
+        self._first: dict[str, int] = {}
         self._next = 0.0
 
-    def leaked(self) -> str | None:
+    def leaked(self, *, has_own_kernel: bool) -> str | None:
         """What has grown, since the first case ended, by half of all that was left of it."""
-        if (now := time.monotonic()) < self._next:
-            return None
-        self._next = now + _INTERVAL
-        usage = system.resource_usage()
-        self._first = self._first or usage
+        usage = system.descriptor_usage() if has_own_kernel else {}
+        if (now := time.monotonic()) >= self._next:
+            self._next = now + _INTERVAL
+            usage = system.descriptor_usage() | system.memory_usage()
         for name, (used, limit) in usage.items():
-            first, _ = self._first.get(name, (used, limit))
+            first = self._first.setdefault(name, used)
             if used - first > max(limit - first, 0) / 2:
                 return name
         return None

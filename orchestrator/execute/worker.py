@@ -16,7 +16,7 @@ from orchestrator.model.case import Case
 from orchestrator.model.errors import NeedsFreshWorker
 from orchestrator.model.events import FilesRead, Note
 from orchestrator.model.result import BAD_STATUSES, error, strict
-from orchestrator.plugin.imports import distrust_old_bytecode, has_user_code, reserve_loaded_libraries
+from orchestrator.plugin.imports import distrust_old_bytecode, has_user_code, prefer_users_files
 from orchestrator.process import system
 from orchestrator.process.beacon import Beacon, Phase
 from orchestrator.process.capture import take_log
@@ -59,8 +59,8 @@ def _serve(requests: IO[bytes], outbox: int, beacon: Beacon, log: int) -> None:
             _, info = bench.open(assignment.device)
         except BaseException as exception:
             return send(Reply.UNAVAILABLE, strict(describe_exception(exception)))
-        reads.trust_device()
-        reserve_loaded_libraries()
+        reads.trust_device(assignment.output)
+        prefer_users_files(assignment.working_folder)
         send(Reply.OPENED, (info, bench.natures[assignment.device]))
         take_log(log)
         with contextlib.closing(bench):
@@ -81,9 +81,6 @@ def _serve(requests: IO[bytes], outbox: int, beacon: Beacon, log: int) -> None:
                     os._exit(0)  # a kernel forked, and its child came back here
                 if case.run or has_user_code():
                     bench.restore_working_folder()
-                if count and ran_out(outcome):
-                    send(Reply.EVENT, Note(f"a worker was replaced, since {case.id} ran out of a resource in it"))
-                    return send(Reply.RETIRING, None)
                 if reads.untracked:
                     outcome["untracked"] = reads.untracked
                 elif reads.pending:
@@ -96,10 +93,12 @@ def _serve(requests: IO[bytes], outbox: int, beacon: Beacon, log: int) -> None:
                 if printed := take_log(log):
                     outcome["log"] = printed
                 beacon.enter(Phase.IDLE)
+                if count and ran_out(outcome):
+                    return send(Reply.EXHAUSTED, outcome)
                 if is_spent:
                     return send(Reply.RETIRING, outcome)
                 send(Reply.DONE, outcome)
-                if resource := leaks.leaked():
+                if resource := leaks.leaked(has_own_kernel=bool(case.run)):
                     send(Reply.EVENT, Note(f"a worker was replaced during {case.sweep}, since it leaked {resource}"))
                     return send(Reply.RETIRING, None)
     return None

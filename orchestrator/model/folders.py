@@ -1,9 +1,12 @@
 """Tells the user's own files from those of libraries and of runs."""
 
+import contextlib
 import os
+import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
-from orchestrator.model.case import ARTIFACTS, FAILURES
+from orchestrator.model.case import ARTIFACTS, FAILURES, REPLAY
 
 JOURNAL, JUNIT = "journal.jsonl", "junit.xml"
 LAB_FILE = "orchestrator.yaml"
@@ -15,6 +18,17 @@ def is_installed(path: str) -> bool:
     """Whether an absolute path lies in the standard library, or where packages are installed."""
     path += "/"
     return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_STANDARD_LIBRARY)
+
+
+def remove_bundle(bundle: Path) -> None:
+    """Remove what a run writes in a failure's folder, and the folder too unless the user has added to it."""
+    for name in (REPLAY, LAB_FILE, "inputs.npz", "expected.npz", "actual.npz"):
+        with contextlib.suppress(OSError):
+            (bundle / name).unlink()
+    for name in ("_files", "_built"):
+        shutil.rmtree(bundle / name, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        bundle.rmdir()
 
 
 def walk(top: str, results: str = "") -> Iterator[tuple[str, list[str], list[str]]]:

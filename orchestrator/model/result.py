@@ -49,7 +49,10 @@ class Result(Outcome):
     name: str
     device: str
     axes: dict[str, Any]
-    seed: NotRequired[int]  # of a failure that was kept from an earlier run
+    # Of a failure that was kept from an earlier run: that run's seed and --set, and whether this one runs it again.
+    seed: NotRequired[int]
+    settings: NotRequired[list[str]]
+    selected: NotRequired[bool]
 
 
 class Finding(TypedDict):

@@ -19,12 +19,12 @@ class Assignment(NamedTuple):
     plugins: tuple[str, ...]
     named: dict[str, DeviceSetup]
     import_path: tuple[str, ...]
+    working_folder: str
     seed: int
     output: str
     keep: bool
     bundles: bool = True
     older_bundles: frozenset[str] = frozenset()  # those of earlier runs, which do not count towards the limit
-    needed: frozenset[str] = frozenset()  # what the run reads in its results folder, and so must not replace
 
     def setup(self, device: str) -> DeviceSetup:
         return self.named.get(device) or DeviceSetup.plain(device)
@@ -41,6 +41,7 @@ class Reply(enum.IntEnum):
     UNAVAILABLE = enum.auto()  # with the reason; the worker then exits
     DONE = enum.auto()  # with the outcome of its oldest case, or None if that was recalled
     RETIRING = enum.auto()  # the same, or None if that case must run elsewhere; the worker then exits
+    EXHAUSTED = enum.auto()  # with the outcome of a case that lacked what others may have leaked; it then exits
     EVENT = enum.auto()  # with an `Event`
     # After these two, the worker waits until its beacon's `grants` goes up.
     NEEDS_MEMORY = enum.auto()  # with the bytes that its case may take in all

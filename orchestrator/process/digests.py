@@ -12,6 +12,7 @@ from orchestrator.process.scratch import cache_folder
 UNREADABLE = "unreadable"
 CHANGING = "changing"  # in place of the digest of a file that had several contents while it was in use
 
+LINK = "->"  # after a link's path, this stands for where the link leads, as opposed to what is there
 _LARGE = 16 << 20
 _SETTLED = 2  # seconds: a write within the same tick of a coarse clock would leave the times as they are
 _LENGTH = 32
@@ -29,6 +30,8 @@ def stamp_of(file: str) -> tuple[int, ...] | None:
 def digest_of(file: str) -> str:
     """A digest of a file's name and contents, or of the names in a folder."""
     try:
+        if file.endswith(LINK):
+            return xxhash.xxh3_128_hexdigest(os.fsencode(os.readlink(file.removesuffix(LINK))))
         status = os.stat(file)
         if stat.S_ISDIR(status.st_mode):
             return xxhash.xxh3_128_hexdigest(os.fsencode("/".join(sorted({*os.listdir(file)} - {"__pycache__"}))))

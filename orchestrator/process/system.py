@@ -183,17 +183,23 @@ def usable_memory() -> int:
     return total
 
 
-def resource_usage() -> dict[str, tuple[int, int]]:
-    """How much this process uses of each resource that can leak, and how much it may use."""
+def descriptor_usage() -> dict[str, tuple[int, int]]:
+    """About how many file descriptors this process has open, and how many it may have."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    try:
+        os.close(lowest_free := os.dup(2))
+    except OSError:
+        lowest_free = limit
+    return {} if limit == resource.RLIM_INFINITY else {"file descriptors": (lowest_free, limit)}
+
+
+def memory_usage() -> dict[str, tuple[int, int]]:
+    """For each sort of memory that is limited, the bytes that this process uses and those that it may use."""
     usage = {}
     with contextlib.suppress(OSError), open("/proc/self/statm", "rb") as figures:
         mapped, resident, *_, data, _ = (int(pages) * resource.getpagesize() for pages in figures.read().split())
         usage["memory"] = resident, max(usable_memory() // usable_cores(), 4 << 30)
-        for name, used, kind in (
-            ("address space", mapped, resource.RLIMIT_AS),
-            ("data memory", data, resource.RLIMIT_DATA),
-            ("file descriptors", figures.fileno(), resource.RLIMIT_NOFILE),  # a new file gets the lowest free number
-        ):
+        for name, used, kind in (("address space", mapped, resource.RLIMIT_AS), ("data", data, resource.RLIMIT_DATA)):
             if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 usage[name] = used, limit
     return usage

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from orchestrator.model.case import ARTIFACTS, CASE_FOLDER, FAILURES, REPLAY, REPLAY_HEADING, folder_name
 from orchestrator.model.errors import Place, Problem, Refused, refusal
-from orchestrator.model.folders import JOURNAL, JUNIT
+from orchestrator.model.folders import JOURNAL, JUNIT, remove_bundle
 from orchestrator.process.digests import digest_of
 from orchestrator.process.system import locked
 from orchestrator.report.files import publish
 
 # `journal` and `junit` are imported where they are used: a run must get to `withdraw_junit` as soon as it can.
 
-_JUNIT_START = b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="accel-orchestrator"'
+_OUR_JUNIT = b'<testsuites name="accel-orchestrator"'
 _JOURNAL_LINE = re.compile(rb'\{"format":\d+,"seed":|\{"position":\d+,"case":|\{"end":\{"complete":')
 _NOT_OURS = "no run has recorded this file as its own, so it is not replaced; move it, or choose another folder with -o"
 
@@ -42,11 +42,13 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def withdraw_junit(folder: Path) -> None:
     """Remove the last run's JUnit files, so that CI cannot take them for those of this one."""
-    if os.path.lexists(first := folder / JUNIT) and not (_begins_with(first, _JUNIT_START) or _has_journal(folder)):
+    start = _start_of(first := folder / JUNIT)
+    is_ours_but_damaged = not start.lstrip().startswith(b"<") and _has_journal(folder)
+    if os.path.lexists(first) and not (_OUR_JUNIT in start or is_ours_but_damaged):
         raise refusal(Place(str(first)), _NOT_OURS)
     first.unlink(missing_ok=True)
     for part in folder.glob("junit.part[0-9]*.xml"):
-        if _begins_with(part, _JUNIT_START):
+        if _OUR_JUNIT in _start_of(part):
             part.unlink()
 
 
@@ -59,9 +61,7 @@ def report_error(folder: Path, kind: str, message: str) -> None:
 
 def is_stale(folder: Path) -> bool:
     """Whether the last run here never began. Such a run replaces only `junit.xml`."""
-    with contextlib.suppress(OSError), (folder / JUNIT).open("rb") as report:
-        return bool(re.search(rb'<error type="(refused|not-started)"', report.read(1024)))
-    return False
+    return bool(re.search(rb'<error type="(refused|not-started)"', _start_of(folder / JUNIT)))
 
 
 def refuse_if_stale(folder: Path, named: Path) -> None:
@@ -71,10 +71,10 @@ def refuse_if_stale(folder: Path, named: Path) -> None:
         raise refusal(Place(str(named)), cause)
 
 
-def _begins_with(path: Path, start: bytes) -> bool:
+def _start_of(path: Path) -> bytes:
     with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(len(start)) == start
-    return False
+        return file.read(1024)
+    return b""
 
 
 def _has_journal(folder: Path) -> bool:
@@ -133,19 +133,19 @@ def clear(folder: Path, reports: Collection[str], spared: Container[str] = ()) -
     ours = _case_folders(folder)
     for path in ours:
         if path not in spared:
-            shutil.rmtree(folder / path)
+            (remove_bundle if path.startswith(FAILURES) else shutil.rmtree)(folder / path)
     for parent in set(map(os.path.dirname, ours)):
         with contextlib.suppress(OSError):  # it is not empty
             (folder / parent).rmdir()
 
 
 def bundles(folder: Path) -> list[str]:
-    """The finished failure bundles, by their paths from `folder`. Each names its case, whose hash ends its name."""
+    """The finished failure bundles, by their paths from `folder`. Each names the case that it is named after."""
     found = []
     for replay in (folder / FAILURES).glob(f"*/{REPLAY}"):
         with contextlib.suppress(OSError), replay.open(encoding="utf-8", errors="replace") as text:
             heading = re.match(REPLAY_HEADING.format("(.*)"), text.read(1 << 16), re.DOTALL)
-            if heading and replay.parent.name[-17:] == folder_name(heading[1])[-17:] and not replay.parent.is_symlink():
+            if heading and _plain(replay.parent.name) == folder_name(heading[1]) and not replay.parent.is_symlink():
                 found.append(f"{FAILURES}/{replay.parent.name}")
     return found
 
@@ -154,16 +154,23 @@ def _case_folders(folder: Path) -> set[str]:
     """The bundles, and the folders of the cases in the journal."""
     from orchestrator.report import journal
 
+    if not _has_journal(folder):
+        return set()
     ours = set(bundles(folder))
     entries = (entry for parent in (ARTIFACTS, FAILURES) for entry in (folder / parent).glob("*"))
     candidates = (x for x in entries if CASE_FOLDER.fullmatch(x.name) and x.is_dir() and not x.is_symlink())
     if others := {str(entry.relative_to(folder)) for entry in candidates} - ours:
         with contextlib.suppress(Refused):
             if last := journal.read(folder):
-                results = itertools.chain(last.cases(), last.earlier_failures())
-                hashes = {folder_name(result["id"])[-17:] for result in results}
-                ours.update(path for path in others if path[-17:] in hashes)
+                results = itertools.chain(last.cases(), last.kept_failures())
+                names = {folder_name(result["id"]) for result in results}
+                ours.update(path for path in others if _plain(os.path.basename(path)) in names)
     return ours
+
+
+def _plain(name: str) -> str:
+    """In stored runs, the name of a case's folder may begin with these characters."""
+    return name.lstrip("_.-")
 
 
 def copy_case_folders(source: Path, target: Path) -> None:

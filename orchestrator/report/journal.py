@@ -28,6 +28,7 @@ _CASE = b',"case":'
 _REMEMBERED = 16 << 20  # bytes of a journal that is read only once for all the reports
 _SHOWN_EARLIER = 100
 _RESULT_KEYS = {"id", "suite", "name", "device", "axes", "status", "duration"}
+_FAILURE_KEYS = {"kind", "message", "rerun"}
 
 
 class Header(TypedDict):
@@ -44,7 +45,7 @@ class Header(TypedDict):
     baseline: NotRequired[str]  # its digest
     reports: NotRequired[list[str]]  # the files that the run writes
     environment: NotRequired[dict[str, str]]  # left out if it is not known what the run depends on
-    suites: NotRequired[list[str]]  # the files of this run, and of those whose failures it keeps
+    suites: NotRequired[list[str]]  # of this run and those whose failures it keeps, from the results folder
     unsettled: NotRequired[dict[str, list[str]]]  # sweeps that --failed must still run, but for these ids
 
 
@@ -113,7 +114,14 @@ class Summary:
         return ((position, orjson.loads(self._encoded(at))) for position, at in enumerate(self._offsets) if at)
 
     def earlier_failures(self) -> Iterator[Result]:
-        """The failures of earlier runs in its folder that it did not select."""
+        """The failures of earlier runs in its folder that it has not run again."""
+        selected = {result["id"] for result in self.kept_failures() if result.get("selected")}
+        results = self.cases() if selected else ()
+        settled = selected.intersection(result["id"] for result in results if result["status"] != "skipped")
+        return (result for result in self.kept_failures() if not (result.get("selected") and result["id"] in settled))
+
+    def kept_failures(self) -> Iterator[Result]:
+        """All that it began with."""
         for offset in self._earlier:
             self._journal.seek(offset)
             yield orjson.loads(self._journal.readline())["earlier"]
@@ -179,7 +187,7 @@ class Journal:
         """The results that `last` has forgotten are left out, so that no later damage can bring them back."""
         entries = itertools.chain[dict[str, Any]](
             [dict(header)],
-            ({"earlier": result} for result in last.earlier_failures()),
+            ({"earlier": result} for result in last.kept_failures()),
             ({"device": name, "info": info} for name, info in last.devices.items()),
             [{"read": last.files_read}],
             ({"position": position, "case": result} for position, result in last.positioned_cases()),
@@ -303,10 +311,11 @@ def _header(line: bytes, path: Path) -> Header:
 def _take_if_sound(summary: Summary, line: bytes) -> None:
     try:
         entry = orjson.loads(line)
-        if "earlier" in entry and not entry["earlier"].keys() > _RESULT_KEYS:
+        if "earlier" in entry and not entry["earlier"].keys() > _RESULT_KEYS | _FAILURE_KEYS:
             raise ValueError
         if "case" not in entry or (
             entry["case"].keys() >= _RESULT_KEYS
+            and (entry["case"]["status"] not in BAD_STATUSES or entry["case"].keys() >= _FAILURE_KEYS)
             and entry["position"] >= 0
             and line.startswith(b'{"position":%d%b' % (entry["position"], _CASE))
             and line.endswith(b"}}\n")

@@ -92,6 +92,7 @@ class Crew:
             seat.worker.dismiss()
             seat.unit.leaving.append(seat.worker)
             if seat.history.count and not (damaged or seat.unit.recovery):
+                seat.worker.is_exit_checked = True
                 self._watched.append(seat)
 
     def evict(self, seat: Seat) -> None:

@@ -163,6 +163,7 @@ class _Errand:
             plugins=tuple(root + plugin if plugin.endswith(".py") else plugin for plugin in given.plugins),
             named=mirror.relocated(given.named, root),
             import_path=(*(root + folder for folder in given.import_path), *map(os.path.abspath, sys.path)),
+            working_folder=root + given.working_folder,
             output=str(self._output),
         )
 

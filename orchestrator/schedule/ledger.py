@@ -61,18 +61,22 @@ class Ledger:
         self.finished.append(Finished(ticket.progress.source, ticket.case, outcome))
 
     def _weigh_doubtful_crash(self, ticket: Ticket, outcome: Outcome) -> Outcome:
-        """If a case crashed only after other cases, it passes, and the run fails unless retries were asked for."""
+        """If a case crashed only after other cases, its own outcome stands, and the run fails unless it has retries."""
         crash, history = ticket.doubtful_crash, ticket.ran_after
         if not (crash and history):
             return outcome
         ticket.doubtful_crash = ticket.ran_after = None
-        if outcome["status"] == "passed":
-            ticket.earlier += (crash | {"message": f"{crash['message']}, after {history.describe()}"},)
-            if not self._retries:
-                said = f"{crash['message']} of {ticket.case.id}, which then passed in a fresh worker"
-                fault = history.fault(said, crash.get("log", ""))
-                self._events.append(fault._replace(sweeps=[*fault.sweeps, ticket.case.sweep]))
-        return crash if outcome["status"] == "skipped" else outcome
+        if outcome["status"] == "skipped":
+            return crash
+        headline, has_passed = crash["message"].partition("\n")[0], outcome["status"] == "passed"
+        if has_passed:
+            ticket.earlier += (crash | {"message": f"{headline}, after {history.describe()}"},)
+        if outcome.get("kind") != crash["kind"] and not (has_passed and self._retries):
+            again = "passed" if has_passed else f"gave {outcome['kind']}"
+            said = f"{ticket.case.id}, which then {again} in a fresh worker, first ended with: {headline}"
+            fault = history.fault(said, crash.get("log", ""))
+            self._events.append(fault._replace(sweeps=[*fault.sweeps, ticket.case.sweep]))
+        return outcome
 
     def excuse(self, lane: Lane, ticket: Ticket, outcome: Outcome, *, lost: bool, last: bool) -> None:
         """Of a case whose unit went down. It runs once more: at once, or `last`, in case it is what ruins units."""

@@ -160,6 +160,8 @@ class Supervisor:
             self._note_failed_opening(seat, payload)
         elif reply == Reply.RETIRING:
             self._replace(seat, payload)
+        elif reply == Reply.EXHAUSTED:
+            self._replace(seat, payload, exhausted=True)
         elif reply == Reply.EVENT:
             self.events.append(payload)
         elif reply == Reply.NEEDS_MEMORY:
@@ -191,14 +193,17 @@ class Supervisor:
         else:
             Recovery(seat.lane, unit, self._crew, self._ledger).note_failed_opening(cause)
 
-    def _replace(self, seat: Seat, outcome: Outcome | None, *, lost: bool = False, hung: bool = False) -> None:
+    def _replace(
+        self, seat: Seat, outcome: Outcome | None, *, lost: bool = False, hung: bool = False, exhausted: bool = False
+    ) -> None:
         """Its worker is of no more use. `outcome` is that of the case that it was running, if any."""
         lane, unit = seat.lane, seat.unit
         ticket = seat.finish() if outcome else None
-        self._crew.remove(seat, damaged=bool(outcome))
+        # A failure that `xfail` covers must not hide what the earlier cases have done to the worker.
+        self._crew.remove(seat, damaged=bool(ticket and (exhausted or not ticket.case.xfail)))
         if not (outcome and ticket):
             return
-        if lost and not hung and seat.history.count:
+        if (exhausted or (lost and not hung)) and seat.history.count:
             ticket.ran_after = seat.history
         if unit.name is not None:
             outcome["unit"] = unit.name

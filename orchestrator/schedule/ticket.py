@@ -60,7 +60,9 @@ class Ticket:
     earlier: tuple[Outcome, ...] = ()  # of the attempts that failed
     interrupted: Outcome | None = None  # of the attempt during which its unit went down
     failed_on: str | None = None  # the unit of its last attempt
-    ran_after: History | None = None  # of the worker that it has crashed in, until that is dealt with
+    ran_after: History | None = (
+        None  # of the worker that it has crashed or run out of memory in, until that is dealt with
+    )
     doubtful_crash: Outcome | None = None  # which may be the fault of those cases, so it runs in a fresh worker next
     recalled: bool = False  # it only keeps the place of a case that another worker has taken over
 

@@ -16,6 +16,7 @@ from orchestrator.process.channel import frame, take_frames
 
 OPEN_TIMEOUT = 120  # seconds to start and open a device
 _GRACE = 5  # seconds to close a device and exit
+EXIT_TIMEOUT = 60  # the same, for a worker whose exit is checked
 # Whatever -j is, so that workers do not fight over cores and sums keep their order.
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
 # In the stack that a dying worker prints, the lines that say nothing about the kernel.
@@ -55,7 +56,8 @@ class WorkerProcess:
         self._received = bytearray()
         self._hung_up = self._used = self.stopped = False
         self._dismissed = 0.0  # when
-        self.bad_exit: tuple[str, str] | None = None  # how it ended and what it printed, if it died once dismissed
+        self.bad_exit: tuple[str, str] | None = None  # how it ended and what it printed, if it died or hung at exit
+        self.is_exit_checked = False
 
     def send(self, message: object) -> None:
         self._used = True
@@ -90,9 +92,11 @@ class WorkerProcess:
 
     def has_left(self) -> bool:
         """Like `stop` for one that is dismissed, but without waiting."""
-        if (status := self._process.poll()) is not None or time.monotonic() > self._dismissed + _GRACE:
+        if (status := self._process.poll()) is not None:
             ended = self._end(0)
             self.bad_exit = ended if status else None
+        elif time.monotonic() > self._dismissed + (EXIT_TIMEOUT if self.is_exit_checked else _GRACE):
+            self.bad_exit = f"hung for {EXIT_TIMEOUT} s", self.kill(hung=True)[1]
         return self.stopped
 
     def stop(self) -> None:

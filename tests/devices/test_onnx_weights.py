@@ -36,13 +36,12 @@ def onnx(project, needs):
     return onnx
 
 
-def test_changed_weights_refuse_a_resume_and_travel_in_the_bundle(project, onnx):
+def test_changed_weights_are_in_the_fingerprint_and_travel_in_the_bundle(project, onnx):
     check = "import orchestrator as o, sys; assert o.run('s.yaml').exit_status == 0 and 'onnx' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
     np.float32([1, 2, 4]).tofile("w/weights.bin")
-    with pytest.raises(orchestrator.Refused, match=r"w/weights\.bin has changed"):
-        orchestrator.run("s.yaml", resume=True)
     assert project.verdicts(SUITE) == {"c@onnxruntime": "mismatch"}
+    assert "w/weights.bin" in project.summary.header["fingerprint"]["files"]
     shutil.rmtree("w")
     assert [case["kind"] for case in orchestrator.run("results/failures", output="again").cases()] == ["mismatch"]
 

@@ -70,7 +70,7 @@ function earlierCard() {
       block(result.message, "message"),
       result.log && block(result.log, "log"),
       copyable(result.rerun));
-  return run.earlier.length > 0 && card("earlier", "Earlier failures that this run did not select", null, run.earlier.map(row));
+  return run.earlier.length > 0 && card("earlier", "Earlier failures that were not run again", null, run.earlier.map(row));
 }
 
 function testsCard(show) {
