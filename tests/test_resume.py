@@ -13,6 +13,7 @@ import pytest
 import orchestrator
 from orchestrator.process import digests
 
+# The state of the lab is read with os.access, which workers do not record as a dependency.
 KERNELS = """
     import orchestrator
     def f(x):
@@ -147,7 +148,7 @@ def test_nor_after_the_device_has_changed(project):
         import os, orchestrator as o, orchestrator_cpu
         def make(target, options):
             device = orchestrator_cpu.orchestrator_devices()[0].load()("", options)
-            device.describe = lambda: o.DeviceInfo("a fake", {"driver": str(os.path.exists("upgraded"))})
+            device.describe = lambda: o.DeviceInfo("a fake", {"driver": str(os.access("upgraded", os.F_OK))})
             return device
         @o.hookimpl
         def orchestrator_devices(): return [o.DeviceSpec("board", make)]
@@ -197,7 +198,7 @@ def test_an_optional_device_that_was_there_cannot_be_skipped(project):
         import os, orchestrator as o
         import orchestrator_cpu
         def make(target, options):
-            if os.path.exists("unplugged"): raise o.DeviceError("gone")
+            if os.access("unplugged", os.F_OK): raise o.DeviceError("gone")
             return orchestrator_cpu.orchestrator_devices()[0].load()("", options)
         @o.hookimpl
         def orchestrator_devices(): return [o.DeviceSpec("board", make)]
