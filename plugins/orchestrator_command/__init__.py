@@ -15,6 +15,7 @@ _BOARD = {
     "read": {**_STEPS, "description": "A command, or a list of them, that fetches the outputs."},
     "lost": {**_STATUSES, "description": "The exit statuses, of any step, that mean a lost device."},
     "unsupported": {**_STATUSES, "description": "The exit statuses of `launch` that skip the case."},
+    "fresh": {"type": "boolean", "description": "`launch` never hands back a file that an earlier launch wrote."},
 }
 _RUN = {
     "launch": COMMAND,

@@ -24,6 +24,7 @@ from orchestrator import (
     traits,
     write_npz,
 )
+from orchestrator_command.freshness import RESULT
 
 _SUFFIXES = {"npz": ".npz", "npy": ".npy", "raw": ".bin"}
 
@@ -34,7 +35,7 @@ class Files:
         self._format = job.run.get("format", "npz")
         self._suffix = _SUFFIXES[self._format]
         self.folder = temporary_folder() / f"orchestrator-command-{os.urandom(8).hex()}"
-        self._result = self.folder / "result.json"
+        self._result = self.folder / RESULT
         self._inputs, self._outputs = (
             self.folder / (f"{side}.npz" if self._format == "npz" else side) for side in ("inputs", "outputs")
         )

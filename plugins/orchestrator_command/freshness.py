@@ -1,6 +1,6 @@
-"""Tells what a launch wrote from what an earlier one left on the board."""
+"""Tells what a launch wrote from what an earlier one left on the board: only what it changed is known to be its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,25 +9,35 @@ from numpy.typing import NDArray
 from orchestrator import traits
 
 Tensors = Mapping[str, NDArray[Any]]
-_SHUFFLES = 2
+RESULT = "result.json"
+_SHUFFLES = 32
 
 
 class Snapshot(NamedTuple):
     """The board's files at one moment."""
 
     digests: Mapping[str, bytes]
-    tensors: Tensors
+    tensors: Tensors | None  # None if they cannot be read
 
 
-def other_inputs(inputs: Tensors) -> Iterator[Tensors]:
-    """Inputs whose outputs should differ from the case's. Shuffled ones suit a program that refuses constants."""
-    if not inputs:
-        return
-    yield {name: np.full_like(array, not array.any()) for name, array in inputs.items()}
-    yield {name: np.ones_like(array) for name, array in inputs.items()}
+def other_inputs(inputs: Tensors) -> Iterator[tuple[str, Tensors]]:
+    """Inputs whose outputs should differ from the case's, each with its name in messages.
+
+    Constants come late, since a program may refuse them. Integers may be sizes or indices, so at first they stay as
+    they are, if there are floats to change.
+    """
+    floats = {name: array for name, array in inputs.items() if traits(array.dtype).inexact}
+    if floats:
+        halved = {name: np.asarray(np.roll(array, 1) / 2).astype(array.dtype) for name, array in floats.items()}
+        yield "halved and rotated inputs", {**inputs, **halved}
+        yield "negated inputs", {**inputs, **{name: np.asarray(-array) for name, array in floats.items()}}
+    else:
+        yield "rotated inputs", {name: np.roll(array, 1) for name, array in inputs.items()}
+    yield "ones", {name: np.ones_like(array) for name, array in inputs.items()}
+    yield "zeros", {name: np.zeros_like(array) for name, array in inputs.items()}
     rng = np.random.default_rng(0)
     for _ in range(_SHUFFLES):
-        yield {name: array.ravel()[rng.permutation(array.size)].reshape(array.shape) for name, array in inputs.items()}
+        yield "shuffled inputs", {name: rng.permutation(x.ravel()).reshape(x.shape) for name, x in inputs.items()}
 
 
 def are_identical(a: NDArray[Any], b: NDArray[Any]) -> bool:
@@ -40,46 +50,37 @@ def _elements(array: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 class Unchanged:
-    """The files and elements of a launch's answers that no launch has been seen to change."""
+    """The parts of a launch's answers that no launch on the case's inputs has been seen to change.
 
-    def __init__(self, answers: Snapshot, inputs: Tensors) -> None:
-        self._tensors, self._inputs = answers.tensors, inputs
-        self._files = set(answers.digests)
-        self._masks = {name: np.ones(array.size, bool) for name, array in answers.tensors.items()}
-        self._in_place: set[str] = set()
+    `hidden` has `outputs`, `result` or both, if `launch` fetches them. A snapshot that lacks such a file says nothing
+    of the board.
+    """
+
+    def __init__(self, answers: Snapshot, hidden: Collection[str]) -> None:
+        self._hidden = hidden
+        self._has_result = RESULT in answers.digests
+        self._masks = {name: np.ones(array.size, bool) for name, array in (answers.tensors or {}).items()}
 
     def compare(self, before: Snapshot, after: Snapshot) -> None:
-        self._files -= {name for name, digest in after.digests.items() if before.digests.get(name) != digest}
+        if RESULT in after.digests and (RESULT in before.digests or "result" not in self._hidden):
+            self._has_result &= before.digests.get(RESULT) == after.digests[RESULT]
+        if before.tensors is None or after.tensors is None:
+            return
         for name in self._masks.keys() & after.tensors.keys():
-            old, new = before.tensors.get(name), after.tensors[name]
-            if old is None or (old.shape, old.dtype) != (new.shape, new.dtype):
-                self._masks[name][:] = False
-            elif new.size == self._masks[name].size:
-                self._masks[name] &= (_elements(old) == _elements(new)).all(axis=1)
-                if any(are_identical(old, each) for each in self._inputs.values()):
-                    self._in_place.add(name)
+            old, new, mask = before.tensors.get(name), after.tensors[name], self._masks[name]
+            if old is None:
+                mask &= "outputs" in self._hidden
+            elif (old.shape, old.dtype) != (new.shape, new.dtype):
+                mask[:] = False
+            elif new.size == mask.size:
+                mask &= (_elements(old) == _elements(new)).all(axis=1)
 
-    def doubt(self) -> str | None:
-        """Names what may be stale."""
-        if self._files:
-            return min(self._files)
-        masks = {name: mask for name, mask in self._masks.items() if mask.size}
-        if masks and all(mask.all() for mask in masks.values()):
-            return f"output '{min(masks)}'"
-        for name, mask in masks.items():
-            if name not in self._in_place and (count := _count_doubtful(self._tensors[name], mask)):
-                return f"{count:,} of the {mask.size:,} elements of output '{name}'"
-        return None
+    def count(self) -> int:
+        return self._has_result + sum(int(mask.sum()) for mask in self._masks.values())
 
-
-def _count_doubtful(array: NDArray[Any], unchanged: NDArray[np.bool_]) -> int:
-    """Right programs give zeros whatever the input, and in integers one more value, such as a zero point."""
-    if not unchanged.any():
-        return 0
-    values = array.reshape(-1)
-    doubtful = unchanged & (values != 0)
-    if doubtful.any() and not traits(array.dtype).inexact:
-        distinct, counts = np.unique(values[values != 0], return_counts=True)
-        if counts.max() > 1 or array.dtype == bool:
-            doubtful &= values != distinct[counts.argmax()]
-    return int(doubtful.sum())
+    def __str__(self) -> str:
+        for name, mask in self._masks.items():
+            if count := int(mask.sum()):
+                share = f"{count:,} of the {mask.size:,} elements of " if count < mask.size else ""
+                return f"{share}output '{name}'"
+        return "the file at {result}"

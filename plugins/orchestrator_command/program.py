@@ -1,6 +1,5 @@
 """One case's program: its inputs go out, it is launched, and its answers come back."""
 
-import itertools
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from orchestrator_command.sharing import Turn
 from orchestrator_command.steps import Steps
 
 _LEAST_LIMIT = 60  # seconds
+_PATIENCE = 8  # pairs of launches in a row that may change nothing more
 _REMEDY = "Put {unique} in the board's paths, or give the device an `abort` command that ends such programs"
 
 
@@ -49,21 +49,30 @@ class Program(Kernel):
         self._started = time.monotonic()
         self._steps.renew_files()
         self._steps.send(self._inputs)
-        self._before: Snapshot | None = self._steps.peek()
-        if self._inputs and (self._before.digests or self._steps.launch_fetches):
+        self._before = [self._steps.peek()]  # what the board has held since the last launch
+        self._others, self._extra_failure = other_inputs(self._inputs), ""
+        if self._steps.hidden or (self._inputs and self._before[0].digests):
             # What the board holds may well be the right answer, from an earlier launch. Another answer in its place
             # shows what the coming launch writes.
-            self._before = self._replace_outputs(next(other_inputs(self._inputs)))
+            self._before = self._replace_answers(*next(self._others))
 
-    def _replace_outputs(self, other: Tensors) -> Snapshot | None:
-        """Launch on other inputs, and send the case's again. Gives what the board then holds, if that is known."""
-        self._steps.send(other)
-        failed = self._steps.launch(echo=False).status
-        fetched = self._steps.take_snapshot()
-        self._steps.send(self._inputs)
-        if self._steps.launch_fetches:
-            return None if failed else fetched
-        return self._steps.peek()
+    def _replace_answers(self, title: str, other: Tensors) -> list[Snapshot]:
+        """Launch on other inputs, and send the case's again. Gives what the board holds before and after that."""
+        steps, extra = self._steps, f"extra launch on {title}" if other else "extra launch"
+        # A timeout kills this process, so only the log can say which launch it was.
+        print(f"command: to check for stale outputs, an {extra} begins", flush=True)
+        try:
+            steps.send(other)
+            done = steps.launch(echo=False)
+        except (DeviceError, SetupError) as error:
+            raise type(error)(f"{error}\nThis was an {extra}, to check for stale outputs.") from None
+        print(f"command: the extra launch ended with status {done.status}", flush=True)
+        if done.status:
+            self._extra_failure = f"\nAn {extra} failed: {done}"
+            steps.files.forget_answers()
+        replaced = steps.peek()
+        steps.send(self._inputs)  # This may remove an output, or be the start of one that is made in place.
+        return [replaced, steps.peek()]
 
     def launch(self, count: int) -> float | None:
         """None has the core time the commands, and mark that as the host's clock."""
@@ -96,27 +105,27 @@ class Program(Kernel):
         steps.fetch()
         tensors = steps.files.read_outputs()
         answers = _Answers(tensors, steps.files.read_result() if "result" in steps.names else {})
-        if self._before is None or self._before.digests or self._before.tensors:
-            self._check_fresh(steps.snapshot(tensors))
+        if steps.hidden or self._before[-1].digests:
+            self._check_fresh(Snapshot(steps.files.digests(), tensors))
         return answers
 
     def _check_fresh(self, fetched: Snapshot) -> None:
         """One launch may rightly leave an element as it was, so further ones are tried before it is called stale."""
-        unchanged = Unchanged(fetched, self._inputs)
-        if self._before is not None:
-            unchanged.compare(self._before, fetched)
-        further = itertools.islice(other_inputs(self._inputs), 1, None)
-        while doubt := unchanged.doubt():
-            if (other := next(further, None)) is None:
-                raise SetupError(
-                    f"{doubt} may be stale: the board held the same before the launch as after it. Either the program "
-                    "did not write that, or the board's paths need {unique}, or a `write` step must remove the file"
-                )
-            self._steps.files.forget_answers()
-            if (before := self._replace_outputs(other)) is not None:
-                self._steps.check(self._steps.launch(echo=False))
-                self._steps.fetch()
-                unchanged.compare(before, self._steps.take_snapshot())
+        steps, unchanged = self._steps, Unchanged(fetched, self._steps.hidden)
+        counts, before = list[int](), self._before
+        while True:
+            for snapshot in before:
+                unchanged.compare(snapshot, fetched)
+            counts.append(unchanged.count())
+            if not counts[-1]:
+                return
+            if counts.count(counts[-1]) > _PATIENCE or not (other := next(self._others, None)):
+                raise SetupError(_stale(unchanged, fetched_by_launch=bool(steps.hidden)) + self._extra_failure)
+            steps.files.forget_answers()
+            before = self._replace_answers(*other)
+            steps.check(steps.launch(echo=False))
+            steps.fetch()
+            fetched = steps.take_snapshot()
 
     def _confirmed_off_the_clock(self, answers: _Answers, unfinished: int) -> _Answers:
         self._steps.limit = _LEAST_LIMIT + 10 * (time.monotonic() - self._started)
@@ -144,20 +153,18 @@ class Program(Kernel):
                     f"output '{differing[0]}' may be stale: it differs from launch to launch, and the program of an "
                     f"earlier launch that was cut off may still be writing it. {_REMEDY}"
                 )
-        if not steps.launch_fetches:
+        if steps.read_fetches:
             self._check_quiet(time.monotonic() - started, tensors)
         return answers._replace(tensors=tensors)
 
     def _check_quiet(self, seconds: float, answers: Tensors) -> None:
         """A program that wrote more than once in that time is in a loop, and so will write again."""
         self._prepare()
-        assert self._before
         time.sleep(seconds)
         after = self._steps.peek()
-        is_answered = answers and all(
-            x in after.tensors and are_identical(after.tensors[x], answers[x]) for x in answers
-        )
-        if is_answered or after.digests != self._before.digests:
+        held = after.tensors or {}
+        is_answered = answers and all(x in held and are_identical(held[x], answers[x]) for x in answers)
+        if is_answered or after.digests != self._before[-1].digests:
             raise DeviceError(f"the program of an earlier launch seems to be still writing the outputs. {_REMEDY}")
 
     def read(self, buffers: Buffers) -> Readback:
@@ -176,3 +183,15 @@ class Program(Kernel):
     def close(self) -> None:
         self._turn.release()
         self._steps.files.remove()
+
+
+def _stale(unchanged: Unchanged, *, fetched_by_launch: bool) -> str:
+    remedy = (
+        "fetch it from a path with {unique}; or, if `launch` is local or removes old files itself, set `fresh: true`"
+        if fetched_by_launch
+        else "put {unique} in the board's paths, or remove the file in a `write` step"
+    )
+    return (
+        f"{unchanged} may be stale: no launch changed it, even after launches on other inputs. If the program does "
+        f"write it, and it is meant to be constant, {remedy}"
+    )

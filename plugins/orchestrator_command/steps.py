@@ -13,6 +13,8 @@ from orchestrator_command.placeholders import filled, names_in
 from orchestrator_command.process import Finished, execute
 
 _TRANSPORT = re.compile(r"\b(ssh|scp|sftp|rsync|adb)(\s|$)")
+# A copy from a path of this launch's own, as in `scp board:/tmp/{unique}/out.npz {outputs}`.
+_OWN_COPY = re.compile(r"\b(s?cp|rsync|pull|cat) [^;&|\n]*\{unique\}[^\s;&|]*[ >'\"]+\{(outputs|result)[^}]*\}")
 _NO_FILE = re.compile(r"No such file|does not exist")
 _NO_SFTP = "subsystem request failed"
 _TERMINAL_CLOSED = re.compile(r"(Shared c|C)onnection to \S+ closed\.\s*$")
@@ -32,12 +34,13 @@ class Steps:
             self._placeholder(name)  # A wrong one is refused before anything runs.
         fetching = [step for step in self._read if any(map(self.files.path, names_in([step])))]
         has_transport = any(_TRANSPORT.search(word) for command in commands for word in command.words)
-        is_remote = bool(fetching) or has_transport or board.is_used_by(self.names)
+        uses_board = has_transport or board.is_used_by(self.names)
+        self.read_fetches = bool(fetching)
+        # What `launch` may take from fixed paths on a board, where nothing can look beforehand.
+        self.hidden = _answers_of(self._launch) if uses_board and not settings.get("fresh") else set()
         has_own_paths = all("unique" in names_in([command]) for command in (self._launch, *fetching))
         # The outputs pass through paths that other launches use too.
-        self.shares_paths = is_remote and not has_own_paths
-        names_outputs = any(name.partition(".")[0] == "outputs" for name in names_in([self._launch]))
-        self.launch_fetches = self.shares_paths and names_outputs and not fetching
+        self.shares_paths = bool(self.hidden) or ((uses_board or self.read_fetches) and not has_own_paths)
 
     def _placeholder(self, name: str) -> str:
         if name == "artifacts":
@@ -113,7 +116,7 @@ class Steps:
                 self.files.forget(name)
 
     def peek(self) -> Snapshot:
-        """What `read` would fetch now. Its steps fail, rightly, if there is nothing."""
+        """What has come back, and what `read` would fetch now. Its steps fail, rightly, if there is nothing."""
         steps = list(self._read)
         while steps and not any(map(self.files.path, names_in(steps[-1:]))):
             steps.pop()  # This one only cleans up, maybe the inputs too.
@@ -126,14 +129,16 @@ class Steps:
         try:
             tensors = self.files.read_outputs()
         except (KernelFault, SetupError):  # They may be those of a case with other shapes.
-            tensors = {}
-        snapshot = self.snapshot(tensors)
+            tensors = None
+        snapshot = Snapshot(self.files.digests(), tensors)
         self.files.forget_answers()
         return snapshot
 
-    def snapshot(self, tensors: Tensors) -> Snapshot:
-        # A program that fetches its own answers may rightly give the same figures each time.
-        return Snapshot({} if self.launch_fetches else self.files.digests(), tensors)
+
+def _answers_of(launch: Command) -> set[str]:
+    """Which of `outputs` and `result` it names. {unique} elsewhere than in their source may serve only the inputs."""
+    rest = launch._replace(words=[_OWN_COPY.sub("", " ".join(launch.words))])
+    return {name.partition(".")[0] for name in names_in([rest])} & {"outputs", "result"}
 
 
 def _steps(written: Command | list[Command]) -> list[Command]:

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 import orchestrator
 from orchestrator_command.figures import Pattern
-from orchestrator_command.freshness import Snapshot, Unchanged
+from orchestrator_command.freshness import other_inputs
 from orchestrator_command.placeholders import filled
 from orchestrator_command.process import Finished
 
@@ -203,7 +204,9 @@ import os, sys, numpy as np
 mode, x = sys.argv[1], np.fromfile("board/x", sys.argv[2])
 if mode == "picky" and len(set(x)) == 1:
     sys.exit(1)
-if mode == "in_place":
+if mode == "positives":
+    np.where(x > 0, x, np.fromfile("board/out", x.dtype)).tofile("board/out")
+elif mode == "in_place":
     np.maximum(x, 0).tofile("board/x")
 elif mode != "idle":
     out = np.maximum(x, 0) if mode == "relu" else x
@@ -230,6 +233,7 @@ def test_a_program_that_rewrites_part_of_an_old_file_never_passes(project):
           - {name: whole}
           - {name: partial, run: {command: {launch: ["{python}", board/run.py, partial, f4]}}}
           - {name: relu, op: relu, run: {command: {launch: ["{python}", board/run.py, relu, f4]}}}
+          - {name: positives, op: relu, run: {command: {launch: ["{python}", board/run.py, positives, f4]}}}
           - name: in_place
             op: relu
             run: {command: {launch: ["{python}", board/run.py, in_place, f4], read: [cp, board/x, "{outputs.out}"]}}
@@ -237,20 +241,20 @@ def test_a_program_that_rewrites_part_of_an_old_file_never_passes(project):
           - {name: partial_integers, inputs: {x: {dtype: i32}}, run: {command: {launch: ["{python}", board/run.py, partial, i4]}}}
         """,
     )
-    assert verdicts(cases) == dict.fromkeys(cases, "passed") | {"partial": "setup", "partial_integers": "setup"}
+    assert verdicts(cases) == dict.fromkeys(cases, "passed") | dict.fromkeys(
+        ["partial", "positives", "partial_integers"], "setup"
+    )
+    assert "3 of the 6 elements of output 'out' may be stale" in cases["positives"]["message"]
     assert "1 of the 6 elements of output 'out' may be stale" in cases["partial"]["message"]
 
 
-def test_a_zero_point_may_stay_but_other_integers_may_not():
-    def doubt(before, after):
-        before, after = (Snapshot({}, {"y": np.int8(values)}) for values in (before, after))
-        unchanged = Unchanged(after, {})
-        unchanged.compare(before, after)
-        return unchanged.doubt()
-
-    assert doubt([-128, -128, 0, 1, 2], [-128, -128, 0, 5, 6]) is None
-    assert doubt([-128, -128, 0, 1, 6], [-128, -128, 0, 5, 6]) == "1 of the 5 elements of output 'y'"
-    assert doubt([0, 0], [0, 0]) == "output 'y'"
+@pytest.mark.parametrize("dtype", ["bool", "int4", "uint8", "float8_e5m2", "bfloat16", "float32", "complex64"])
+@pytest.mark.parametrize("shape", [(), (0, 2), (3, 5)])
+def test_other_inputs_have_the_types_of_the_cases(dtype, shape):
+    x = np.ones(shape, getattr(ml_dtypes, dtype, dtype))
+    assert {(type(each["x"]), each["x"].shape, each["x"].dtype) for _, each in other_inputs({"x": x})} == {
+        (np.ndarray, shape, x.dtype)
+    }
 
 
 def test_a_launch_that_fetches_an_old_file_itself_never_passes(project):
@@ -266,10 +270,109 @@ def test_a_launch_that_fetches_an_old_file_itself_never_passes(project):
     assert verdicts(cases) == dict.fromkeys(cases, "passed") | {"idle": "setup", "partial": "setup"}
 
     (project.folder / "launches").unlink()
-    own_paths = launch % 'whole, "{unique}"'
+    declared = launch.replace("launch:", "fresh: true, launch:") % "whole"
     local = launch.replace('"{target}"', "board") % "whole"
-    cases = run(project, head + f"- {{name: a, {own_paths}}}\n- {{name: b, {local}}}", devices=["command:board"])
+    cases = run(project, head + f"- {{name: a, {declared}}}\n- {{name: b, {local}}}", devices=["command:board"])
     assert (set(verdicts(cases).values()), (project.folder / "launches").read_text()) == ({"passed"}, "\n\n")
+
+
+def test_unique_counts_in_launch_only_in_the_path_that_an_answer_is_copied_from(project):
+    project.write("board/out", np.float32([1, 2]).tobytes())
+    script(project, "idle", 'cp "$1" "$2"; cp board/out "$3"')
+    cases = run(
+        project,
+        """
+        defaults: {op: copy, inputs: {x: {values: [1, 2]}}, run: {command: {format: raw}}}
+        cases:
+          - name: shell
+            run: {command: {launch: [sh, -c, "cp {inputs.x} {target}/{unique}; cp board/out {outputs.out}"]}}
+          - {name: script, run: {command: {launch: [./idle, "{inputs.x}", "{target}/{unique}", "{outputs.out}"]}}}
+          - name: own
+            run: {command: {launch: [sh, -c, "cp board/out {target}/{unique}; cp {target}/{unique} '{outputs.out}'"]}}
+        """,
+        devices=["command:board"],
+    )
+    assert verdicts(cases) == {"shell": "setup", "script": "setup", "own": "passed"}
+    assert "output 'out' may be stale" in cases["script"]["message"]
+
+
+def test_figures_that_launch_fetches_must_change_too(project):
+    project.write("board/old", '{"errors": 0}')
+    script(project, "count", """echo >> launches; echo '{"errors": 0, "n":' $(wc -l < launches) } > board/new""")
+    cases = run(
+        project,
+        """
+        defaults: {inputs: {x: {shape: [4]}}, expect: [result.errors == 0], run: {command: {format: raw}}}
+        cases:
+          - {name: idle, run: {command: {launch: [cp, "{target}/old", "{result}"]}}}
+          - {name: no_inputs, inputs: null, run: {command: {launch: [cp, "{target}/old", "{result}"]}}}
+          - name: beside_read
+            op: copy
+            run: {command: {launch: [cp, "{target}/old", "{result}"], read: [cp, "{inputs.x}", "{outputs.out}"]}}
+          - {name: written, inputs: null, run: {command: {launch: [sh, -c, "./count; cp {target}/new {result}"]}}}
+          - {name: declared, run: {command: {launch: [cp, "{target}/old", "{result}"], fresh: true}}}
+        """,
+        devices=["command:board"],
+    )
+    assert list(verdicts(cases).values()) == ["setup"] * 3 + ["passed"] * 2
+    assert all("{result} may be stale" in case["message"] for case in cases.values() if case["status"] != "passed")
+
+
+def test_a_constant_file_that_write_removes_is_fresh_beside_one_that_stays(project):
+    project.write("figures", '{"errors": 0}')
+    (case,) = project.run("""
+        cases:
+          - name: c
+            op: copy
+            inputs: {x: {shape: [4]}}
+            iterations: 2
+            run:
+              command:
+                format: raw
+                write: [[rm, -f, result], [cp, "{inputs.x}", x]]
+                launch: [sh, -c, "cp x out; cp figures result"]
+                read: [[cp, out, "{outputs.out}"], [cp, result, "{result}"]]
+    """).values()
+    assert (case["status"], case["result"]) == ("passed", {"errors": 0})
+
+
+def test_a_right_local_program_that_refuses_constants_passes_at_every_size(project):
+    script(project, "picky", 'test $(od -An -v -w4 -tx4 "$2" | sort -u | wc -l) -gt 1 && cp "$2" "$3"')
+    verdicts = project.verdicts(
+        """
+        cases:
+          - name: c
+            op: copy
+            matrix: {n: {from: 3, to: 40}, dtype: [float32, int32]}
+            inputs: {x: {shape: [$n], dtype: $dtype}}
+            run: {command: {format: raw, launch: [./picky, "{target}", "{inputs.x}", "{outputs.out}"]}}
+        """,
+        devices=["command:card0"],
+    )
+    assert set(verdicts.values()) == {"passed"}
+
+
+@pytest.mark.usefixtures("scratch")
+def test_a_fault_in_an_extra_launch_names_the_substituted_inputs(project):
+    project.write("real", np.float32(range(1, 9)).tobytes())
+    script(project, "only_real", 'cmp -s real "$2" || eval "$4"; cp "$2" "$3"')
+    cases = project.run(
+        """
+        cases:
+          - name: c
+            op: copy
+            timeout: $(5 if "sleep" in otherwise else 300)
+            matrix: {otherwise: [exit 3, exit 70, sleep 60]}
+            inputs: {x: {shape: [8], fill: {arange: 1}}}
+            run: {command: {format: raw, lost: [70], launch: [./only_real, "{target}", "{inputs.x}", "{outputs.out}", $otherwise]}}
+        """,
+        devices=["command:card0"],
+    )
+    refusing, lost, hung = cases.values()
+    assert "An extra launch on shuffled inputs failed: only_real exited with status 3" in refusing["message"]
+    assert "This was an extra launch on halved and rotated inputs" in lost["message"]
+    assert "an extra launch on halved and rotated inputs begins" in hung["log"]
+    assert "ended" not in hung["log"].partition("Current thread")[0]
 
 
 @pytest.mark.parametrize("writes", ["2 4 6 8 10 12", " ".join(map(str, [2, *range(4, 40)]))])
