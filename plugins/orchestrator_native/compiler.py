@@ -13,6 +13,8 @@ from orchestrator import SetupError, Source, build
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
 _MAX_MESSAGE = 4000
 _OPAQUE_FLAGS = ("@", "-B", "-T", "-Wa,", "-Wl,", "-X", "-fauto-profile", "-fplugin", "-fprofile", "-specs", "--specs")
+_SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
+_ARCHIVE, _THIN_ARCHIVE, _ELF = b"!<arch>\n", b"!<thin>\n", b"\x7fELF"
 
 
 class Library(NamedTuple):
@@ -22,6 +24,10 @@ class Library(NamedTuple):
 
 def compiler(*, cpp: bool) -> list[str]:
     return shlex.split(os.environ.get("CXX" if cpp else "CC", "")) or ["c++" if cpp else "cc"]
+
+
+def is_system_file(path: str) -> bool:
+    return os.path.normpath(path).startswith(_SYSTEM_FOLDERS)
 
 
 def compiler_version() -> str | None:
@@ -47,20 +53,25 @@ def compile_library(source: Source) -> Library:
     toolchain = hashlib.sha256(os.fsencode(survey.stderr)).hexdigest()[:16]
     # A library must use its own functions and statics, not the namesakes in libc or in another case's library.
     apart = ["-Wl,-Bsymbolic", *["-fno-gnu-unique"] * ("\ngcc version " in survey.stderr)]
-    named = (os.path.join(folder, file) for file in (*prerequisites, *_archives(command, source)))
+    linked = _linked(command, source)
+    named = (os.path.join(folder, file) for file in (*prerequisites, *(linked or ())))
     read = list(filter(os.path.isfile, named))
+    is_known = linked is not None and not any(map(_is_opaque, command[1:]))
     command += [f"-DORCHESTRATOR_TOOLCHAIN={toolchain}", *apart, "-shared", "-lm", "-o", "{target}.so"]
     # The compiler spells a path from the folder that it was given, also where that goes on with `..`.
     own = tuple(os.path.join(each, "") for each in (folder, *source.include))
     made_from = tuple(file for file in read if file.startswith(own))
-    return Library(build(command, read, folder, cache=_lists_all_inputs(source, made_from)), made_from)
+    return Library(build(command, read, folder, cache=is_known and not _includes_in_assembly(made_from)), made_from)
 
 
-def _lists_all_inputs(source: Source, files: tuple[str, ...]) -> bool:
-    """The compiler does not list what the assembler includes, nor files that options name, such as a linker script."""
-    if any(flag.startswith(_OPAQUE_FLAGS) or flag.endswith(".s") for flag in source.flags):
-        return False
-    return not any(re.search(rb"\.(incbin|include)\b", Path(file).read_bytes()) for file in files)
+def _is_opaque(flag: str) -> bool:
+    """The compiler does not list the files that such options name."""
+    return flag.startswith(_OPAQUE_FLAGS) or flag.endswith(".s")
+
+
+def _includes_in_assembly(files: tuple[str, ...]) -> bool:
+    """The compiler does not list what the assembler includes."""
+    return any(re.search(rb"\.(incbin|include)\b", Path(file).read_bytes()) for file in files)
 
 
 def _prerequisites(rules: str) -> list[str]:
@@ -69,12 +80,24 @@ def _prerequisites(rules: str) -> list[str]:
     return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words]
 
 
-def _archives(command: list[str], source: Source) -> list[str]:
-    """The static libraries that the flags bring in. Shared ones are read afresh by each worker."""
-    if not any(flag.startswith(("-l", "-Wl,")) for flag in source.flags):
+def _linked(command: list[str], source: Source) -> list[str] | None:
+    """The files that the flags give the linker, or None if those do not hold all that it takes from them."""
+    folder, words = os.path.dirname(source.path), [word for word in command if word != source.path]
+    if not any(word.startswith(("-l", "-Wl,")) or os.path.isfile(os.path.join(folder, word)) for word in words[1:]):
         return []
-    link = [*(word for word in command if word != source.path), "-shared", "-Wl,--trace", "-o", os.devnull]
-    return [line for line in _ask(link, os.path.dirname(source.path)).stdout.splitlines() if line.endswith(".a")]
+    trace = _ask([*words, "-shared", "-Wl,--trace", "-o", os.devnull], folder)
+    files = list(filter(os.path.isfile, (os.path.join(folder, line) for line in trace.stdout.splitlines())))
+    # Every link searches the compiler's own archive, so a linker that lists none does not list them at all.
+    if trace.returncode or not any(file.endswith(".a") for file in files) or not all(map(_is_whole, files)):
+        return None
+    return [file for file in dict.fromkeys(files) if file.endswith(".a") or not is_system_file(file)]
+
+
+def _is_whole(file: str) -> bool:
+    """A thin archive and a linker script only name other files. The system's scripts name the system's libraries."""
+    with open(file, "rb") as stream:
+        start = stream.read(len(_ARCHIVE))
+    return start.startswith((_ARCHIVE, _ELF)) or (start != _THIN_ARCHIVE and is_system_file(file))
 
 
 def _ask(command: list[str], folder: str) -> subprocess.CompletedProcess[str]:

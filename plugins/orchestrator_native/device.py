@@ -1,6 +1,5 @@
 import ctypes
 import functools
-import os
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ from orchestrator import (
 from orchestrator_native.compiler import compile_library, compiler_version
 
 try:
+    from orchestrator_native.loader import NameClash, load
     from orchestrator_native.signatures import SCALARS, Signature, read_signature
 except ImportError as error:
     raise DeviceError(f"{error}; run pip install 'accel-orchestrator[native]'") from None
@@ -47,8 +47,10 @@ class Native(Device):
             raise SetupError("native needs either `source` or `library` in its run block")
         if "library" in run and (unused := sorted(run.keys() & SOURCE_KEYS.keys() - {"args"})):
             raise SetupError(f"a `library` is not compiled, so `{unused[0]}` would have no effect")
-        found = _function(run.get("library") or Source.of(run), run["function"], run.get("returns"))
-        if isinstance(found, str):
+        key = run.get("library") or Source.of(run), run["function"], run.get("returns")
+        if key not in _functions:
+            _functions[key] = _function(*key, case=job.id.rpartition("@")[0])
+        if isinstance(found := _functions[key], str):
             raise SetupError(found)
         return NativeKernel(job, *found)
 
@@ -75,15 +77,19 @@ class NativeKernel(Kernel):
         return Readback(result={"returned": self._returned} if self._returns in SCALARS else {})
 
 
-@functools.lru_cache(1024)
-def _function(origin: Source | str, name: str, returns: str | None) -> tuple[Any, Signature, str] | str:
-    """Or why there is none, so that a sweep finds that out once."""
+_Found = tuple[Any, Signature, str] | str  # a function, or why there is none, so that a sweep finds that out once
+_functions: dict[object, _Found] = {}
+
+
+def _function(origin: Source | str, name: str, returns: str | None, case: str) -> _Found:
     try:
         with building():
             path, shown = (_compile(origin).path, origin.path) if isinstance(origin, Source) else (origin, origin)
-            library = _open(path, shown)
+            library = load(path, shown, case)
             signature = read_signature(path, name, shown)
         returns = _meaning_of_return(returns, signature.returned, name)
+    except NameClash:  # It must not be remembered, since a later case would get a fresh worker.
+        raise
     except SetupError as error:
         return str(error)
     function = library[name]
@@ -93,13 +99,6 @@ def _function(origin: Source | str, name: str, returns: str | None) -> tuple[Any
 
 
 _compile = functools.lru_cache(1024)(compile_library)
-
-
-def _open(path: str, shown: str) -> ctypes.CDLL:
-    try:
-        return ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
-    except OSError as error:
-        raise SetupError(f"{shown} cannot be loaded: {str(error).removeprefix(f'{path}: ')}") from None
 
 
 def _meaning_of_return(written: str | None, returned: str | None, function: str) -> str:

@@ -251,6 +251,97 @@ def test_a_changed_static_library_is_linked_again(project):
         assert verdict(project, "{flags: [-L., -lfactor]}") == expected
 
 
+@pytest.mark.parametrize(
+    ("making", "flags"),
+    [
+        ("ar rcsDT libfactor.a f.o", "-L., -lfactor"),
+        ("ar rcsDT libfactor.a f.o", "libfactor.a"),
+        ("echo 'INPUT(f.o)' > libfactor.so", "-L., -lfactor"),
+        ("echo 'INPUT(f.o)' > factor.ld", "factor.ld"),
+        ("cp f.o libfactor.so", "-L., -lfactor"),
+        ("ar rcs libfactor.a f.o", "-L., -lfactor, -fuse-ld=gold"),
+    ],
+)
+def test_a_changed_object_is_linked_again_however_the_linker_finds_it(project, making, flags):
+    if "gold" in flags and not shutil.which("ld.gold"):
+        pytest.skip("there is no gold")
+    project.write("k.c", "float factor(void);\n" + COPY.replace("FACTOR", "factor()"))
+    for factor, expected in ((1, "passed"), (2, "mismatch")):
+        project.write("f.c", f"float value = {factor}; float factor(void) {{ return value; }}")
+        subprocess.run(f"cc -fPIC -c f.c && {making}", shell=True, check=True)
+        assert verdict(project, f"{{flags: [{flags}]}}") == expected
+
+
+def test_a_build_that_links_the_systems_libraries_is_kept(project):
+    project.write("k.c", COPY)
+    assert verdict(project, "{flags: [-DFACTOR=1, -lm]}") == "passed"
+    assert len(list(project.folder.glob("cache/builds/*/finished"))) == 1
+
+
+CALLS_FACTOR = "float factor(void);\n" + COPY.replace("FACTOR", "factor()")
+SHARED = "cc -shared -fPIC -Wl,-rpath,$PWD -L."
+# Each makes the kernel in lib.so, which multiplies by $N.
+NAMESAKES = {
+    "linked": f"{SHARED} -DN=$N ../f.c -o libimpl.so; {SHARED} ../k.c -limpl -o lib.so",
+    "linked in turn": f"""{SHARED} -DN=$N ../f.c -o libimpl.so; {SHARED} ../middle.c -limpl -o libmiddle$N.so
+        {SHARED} -Dfactor=middle ../k.c -lmiddle$N -o lib.so""",
+    "opened": f"{SHARED} -DN=$N ../f.c -o libimpl.so; {SHARED} ../opens.c ../k.c -o lib.so",
+    "called back": f"{SHARED} -DN=$N -Dfactor=middle ../k.c -c; {SHARED} -DN=$N k.o ../f.c $PWD/../libback.so -o lib.so",
+    "static": "c++ -shared -fPIC -DN=$N ../k.cpp -o lib.so",
+}
+
+
+def build_namesakes(project, how):
+    project.write("k.c", CALLS_FACTOR)
+    project.write("f.c", "float factor(void) { return N; }")
+    project.write("middle.c", "float factor(void); float middle(void) { return factor(); }")
+    project.write(
+        "opens.c",
+        '#include <dlfcn.h>\nfloat factor(void) { return ((float (*)(void))dlsym(dlopen("libimpl.so", 2), "factor"))(); }',
+    )
+    static = "inline float &factor() { static float value = N; return value; }\n"
+    project.write("k.cpp", static + 'extern "C" ' + COPY.replace("FACTOR", "factor()"))
+    script = f"{SHARED} middle.c -o libback.so; for N in 1 2; do mkdir $N; cd $N; {NAMESAKES[how]}; cd ..; done"
+    subprocess.run(["sh", "-ec", script], check=True)
+
+
+@pytest.mark.parametrize("how", NAMESAKES)
+def test_a_library_never_runs_the_code_of_an_earlier_cases(project, how):
+    build_namesakes(project, how)
+    cases = "    cases: [{name: c, matrix: {i: [1, 2], n: [1, 2]}, run: {native: {source: null, library: $n/lib.so}}}]"
+    assert list(project.verdicts(DEFAULTS + cases, jobs=1).values()) == ["passed", "mismatch"] * 2
+
+
+def test_a_source_links_its_own_library_after_a_namesake_was_tested(project):
+    project.write("k.c", CALLS_FACTOR)
+    for n in (1, 2):
+        project.write(f"{n}/f.c", f"float factor(void) {{ return {n}; }}\n{CALLS_FACTOR}")
+        subprocess.run(f"{SHARED} -Wl,-soname,libimpl.so {n}/f.c -o {n}/libimpl.so", shell=True, check=True)
+    cases = f"""
+    cases:
+      - {{name: library, run: {{native: {{source: null, library: 1/libimpl.so}}}}}}
+      - {{name: c, matrix: {{n: [2, 1]}}, run: {{native: {{flags: [-L$n, -limpl, "-Wl,-rpath,{project.folder}/$n"]}}}}}}
+    """
+    assert list(project.verdicts(DEFAULTS + cases, jobs=1).values()) == ["passed", "mismatch", "passed"]
+
+
+@pytest.mark.parametrize(("how", "said"), [("linked", "under that name"), ("static", "-fno-gnu-unique")])
+def test_a_reference_never_runs_the_kernels_code(project, how, said):
+    build_namesakes(project, how)
+    run = "{native: {source: null, library: %s/lib.so, function: copy, args: [x, out, {int32: 100}]}}"
+    cases = f"    cases: [{{name: c, run: {run % 2}, reference: {{run: {run % 1}}}}}, {{name: alone, run: {run % 1}}}]"
+    both, alone = project.run(DEFAULTS + cases, jobs=1).values()
+    assert (both["kind"], alone["status"]) == ("setup", "passed")
+    assert said in both["message"]
+
+
+def test_self_contained_libraries_share_a_worker(project):
+    project.write("k.c", "#include <unistd.h>\nint pid(void) { return getpid() + 0 * N; }")
+    run = "{source: k.c, function: pid, returns: int32, defines: {N: $n}}"
+    cases = project.run(f"cases: [{{name: c, matrix: {{n: [1, 2]}}, reference: none, run: {{native: {run}}}}}]", jobs=1)
+    assert len({case["result"]["returned"] for case in cases.values()}) == 1
+
+
 def test_clang_builds_and_describes_functions_too(project, monkeypatch):
     if not (clang := next(filter(shutil.which, ("clang", *(f"clang-{n}" for n in range(14, 24)))), None)):
         pytest.skip("there is no clang")
