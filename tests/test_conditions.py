@@ -66,6 +66,8 @@ NOT_IN_THIS_SUITE = [
     ('device != "cuda" and info.cores == 4 and dtype == "float32" and n == 1', "can select no case"),
     ('matches(case, "^elu")', "can select no case"),
     ('"dtype" == "float16"', "can select no case"),
+    ('info.kind == "hardware" and info.kind == "simulator"', "can select no case"),
+    ("large and not large", "can select no case"),
 ]
 
 
@@ -74,6 +76,8 @@ NOT_IN_THIS_SUITE = [
     [
         *SURELY_MISSPELT,
         *NOT_IN_THIS_SUITE,
+        ('plugin == "command" and plugin == "cpu"', "can select no case"),
+        ('device in ["cpu", "cuda"] and device != "cpu" and not device == "cuda"', "can select no case"),
         ('case in ["other", "softmax"]', "no case has case == 'softmax'"),
         ('layout in ["row", "colunm"]', "did you mean 'column'?"),
         ('"nightl" not in tags', "did you mean 'nightly'?"),
@@ -127,6 +131,8 @@ def test_devices_of_a_lab_may_share_their_overrides(project):
         'case == "relu" and device == "cpu" and n % 128 != 0',
         'device == "cuda:1" or plugin == "torch"',
         "large and n == 64",
+        'matches(device, "^cu") and "da" in plugin and device != "cuda:1"',
+        'plugin in ["cpu", "cuda"] and plugin != "cpu" and info.cores != 1 and info.cores != 2',
         'info.provider == "x" and m == 2',
         'dtype in ["float16", "fp16", "bfloat16"]',
         "false",
@@ -165,6 +171,40 @@ def test_a_device_that_only_another_machine_knows_is_noted(project):
     assert "no device is called 'boards' here" in notes(project, override('device == "boards"') + SUITE)
 
 
+@pytest.mark.parametrize("source", ["suite", "include"])
+@pytest.mark.parametrize(
+    "when",
+    [
+        'matches(device, "^Command")',
+        '"comand" in device',
+        'device == "cpu" and plugin == "torch"',
+        'n == 64 and (plugin[:3] == "CPU" or layout == "row")',
+    ],
+)
+def test_an_override_for_no_known_device_is_noted(project, source, when):
+    suite = override(when) + SUITE if source == "suite" else shared(project, source, when)
+    assert "is true of no device that is known here" in notes(project, suite)
+
+
+def test_a_plugins_entry_is_noted_where_its_target_runs_without_it(project):
+    suite = shared(project, "lab", "n == 64")
+    assert notes(project, suite, devices=["cpu"]) == ""
+    assert "orchestrator.yaml:2:3: 'cpu' does not apply to 'cpu:1'" in notes(project, suite, devices=["cpu:1"])
+
+
+def test_a_lab_file_among_the_suites_is_noted_unless_one_is_chosen(project):
+    def notes_of(path, **selection):
+        return load_plan(Selection([path], **selection), load_registry([])).notes
+
+    project.write("d/inner/s.yaml", SUITE)
+    project.write("orchestrator.yaml", "devices: {}")
+    assert notes_of(str(project.folder / "d")) == []
+    lab = project.write("d/orchestrator.yaml", "devices: {}")
+    for path in ("d", "d/inner/s.yaml"):
+        assert notes_of(path) == [f"{lab}: this lab file is not read; name it with --config, or run from its folder"]
+    assert notes_of("d", config=lab) == []
+
+
 def on_a_device(project, when):
     sweeps = plan(Selection([project.write("s.yaml", override(when) + SUITE)]))
     return [case for sweep in sweeps for case in sweep.cases(INFO)]
@@ -178,6 +218,9 @@ def on_a_device(project, when):
         ('info.versions.nunpy == "2"', "did you mean 'numpy'?"),
         ('info.type == "CPU"', "info.type is 'cpu', which never equals 'CPU'"),
         ('info.cores == "4"', "info.cores is 4"),
+        ("info.description == 2", "info.description is text"),
+        ("info.versions.numpy in [1.26, 3]", "info.versions.numpy is text"),
+        ('info.versions == "2"', "info.versions is a map"),
         ("info.cores == 4 and more.j", "there is no field 'j'"),
     ],
 )

@@ -1,5 +1,7 @@
 """From YAML to cases."""
 
+import re
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from orchestrator.api.inspect import plan
 from orchestrator.model.case import Call
 from orchestrator.model.selection import Selection
+from orchestrator.suite import formats
 
 COPY = "op: copy, inputs: {x: {shape: [1]}}"
 
@@ -207,6 +210,20 @@ def test_a_mark_that_says_no_is_off(project, off):
         overrides: [{{when: case == "overridden", xfail: $mark, skip: $mark}}]
     """)
     assert [(case.xfail, case.skip) for case in cases] == [(None, None)] * 3
+
+
+def test_the_manual_lists_every_word_that_means_off(root):
+    off, refused = re.search(
+        r"(?s)these mean off:(.*?)refused:(.*?)\n\n", (root / "docs/suites.md").read_text()
+    ).groups()
+    assert {"", *re.findall(r"`(.+?)`", off)} == formats._OFF
+    assert set(re.findall(r"`(.+?)`", refused)) == formats._REASON_OR_NO_VALUE
+
+
+@pytest.mark.parametrize("pattern", ["^$$", ".+", "a?b|c"])
+def test_raises_takes_a_pattern_that_some_text_fails(project, pattern):
+    (case,) = project.cases(f"cases: [{{name: c, {COPY}, reference: {{raises: '{pattern}'}}}}]")
+    assert case.raises == pattern.replace("$$", "$")
 
 
 def test_a_reason_may_start_with_no(project):

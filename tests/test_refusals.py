@@ -20,6 +20,8 @@ REFUSALS = [
     (ADD + "    reference: {device: cpu}\n", "the reference is the kernel under test"),
     (ADD + "    reference: {raises: '('}\n", "not a regular expression"),
     (ADD + "    reference: {raises: ''}\n", "s.yaml:5:25: an empty regular expression matches anything"),
+    (ADD + "    reference: {raises: 'ValueError|'}\n", "s.yaml:5:25: 'ValueError|' matches any text"),
+    (ADD + "    reference: {raises: '(Error)?.*'}\n", "matches any text"),
     (ADD + "    xfail: true\n", "s.yaml:5:12: give the reason as text, not true"),
     (ADD + "    skip: N/A\n", "may be a reason or mean that there is none"),
     (ADD + "    matrix: []\n", "'matrix' must be a map"),

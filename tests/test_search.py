@@ -27,13 +27,61 @@ def test_linked_folders_are_searched_once_each(project):
     assert files("suites", "vendor") == ["suites/z/own.yaml", "suites/v1/theirs.yaml"]
 
 
-def test_a_linked_folders_parent_is_that_of_the_real_one(project):
-    project.write("vendor/suites/s.yaml", WITH_KERNEL % "../k.py")
-    project.write("vendor/k.py", "")
-    project.write("suites/k.py", "")
+def kernels(*paths):
+    return [
+        os.path.relpath(case.run["cpu"]["call"].module) for sweep in plan(Selection(paths)) for case in sweep.cases()
+    ]
+
+
+@pytest.mark.parametrize("included", [False, True])
+def test_a_linked_folders_parent_is_whichever_has_the_file(project, included):
+    defaults = "defaults: {run: {cpu: {call: '%s:f'}}}\n"
+    project.write("vendor/suites/s.yaml", ("include: ../_base.yaml\n" if included else defaults % "../k.py") + SUITE)
+    project.write("vendor/_base.yaml", defaults % "k.py")
+    os.mkdir("suites")
     os.symlink("../vendor/suites", "suites/vendor")
-    (case,) = plan(Selection(["suites"]))[0].cases()
-    assert os.path.samefile(case.run["cpu"]["call"].module, "vendor/k.py")
+    for kernel in ("vendor/k.py", "suites/k.py"):
+        project.write(kernel, "")
+        assert kernels("suites") == [kernel]
+        os.remove(kernel)
+    project.write("vendor/k.py", "")
+    os.symlink("../vendor/k.py", "suites/k.py")
+    assert kernels("suites") == ["suites/k.py"]
+    os.remove("suites/k.py")
+    project.write("suites/k.py", "")
+    with pytest.raises(Refused, match=r"may be \S+/suites/k\.py or \S+/vendor/k\.py"):
+        kernels("suites")
+
+
+@pytest.mark.parametrize("paths", [["."], ["a/t/s.yaml", "b/t/s.yaml"]])
+def test_a_folder_that_is_linked_beside_two_kernels_loses_neither(project, paths):
+    project.write("_common/s.yaml", WITH_KERNEL % "../k.py")
+    for folder in "ab":
+        project.write(f"{folder}/k.py", "")
+        os.symlink("../_common", f"{folder}/t")
+    with pytest.raises(Refused, match="the case name 'c' is repeated"):
+        kernels(*paths)
+
+
+def test_a_folder_and_a_link_to_it_give_one_suite(project):
+    project.write("d/v2/x.npy", "")
+    project.write(
+        "d/v2/s.yaml",
+        "cases: [{name: c, op: copy, matrix: {v: [.nan, 1]}, inputs: {x: {file: x.npy}}, run: {command: {launch: [p]}}}]",
+    )
+    os.symlink("v2", "d/latest")
+    assert files("d") == ["d/v2/s.yaml"]
+
+
+@pytest.mark.parametrize(
+    "matrix", ["{r: {csv: t.csv}}", "{r: {csv: t.csv}, m: [1, 2]}", "{m: [1, 2], r: {csv: t.csv}}"]
+)
+def test_a_linked_file_that_differs_only_in_its_last_case_is_another_suite(project, matrix):
+    project.write("_s.yaml", f"cases: [{{name: c, op: copy, matrix: {matrix}, inputs: {{x: {{shape: [$n]}}}}}}]")
+    for folder, rows in {"a": 1500, "b": 1501, "c": 1500}.items():
+        project.write(f"{folder}/t.csv", "n\n" + "\n".join(map(str, range(rows))))
+        os.symlink("../_s.yaml", f"{folder}/{folder}.yaml")
+    assert files(".") == ["./a/a.yaml", "./b/b.yaml"]
 
 
 def test_a_linked_file_is_another_suite_only_where_its_paths_lead_elsewhere(project):

@@ -67,7 +67,7 @@ def test_columns_name_a_file_without_a_header(project):
         ("Sizes,\n,\n1,2\n", [(1, 2)]),
         ("Nightly sizes\n1,2\n", [(1, 2)]),
         ("Kernels,\nA,B\nabs,\nrelu,5\n", [("abs", None), ("relu", 5)]),
-        ("Nightly kernels,\n,\nrelu,5\n", [("relu", 5)]),
+        ("Nightly kernels\n\nrelu,5\n", [("relu", 5)]),
         (",4\n,5\n", [(None, 4), (None, 5)]),
         ("1,2\n#3,4\n#sizes\n", [(1, 2)]),
         ('"#ff",1\n# red,2\n#colors\n', [("#ff", 1)]),
@@ -77,7 +77,9 @@ def test_titles_and_comments_are_told_from_data(project, content, rows):
     assert [tuple(row.values()) for row in read_table(project.write("t.csv", content), ["a", "b"])] == rows
 
 
-@pytest.mark.parametrize("content", ["auto,\n4,5\n", "abs\nrelu,5\n", "Kernels,\n,\nrelu,5\n"])
+@pytest.mark.parametrize(
+    "content", ["auto,\n4,5\n", "abs\nrelu,5\n", "Kernels,\n,\nrelu,5\n", "fused add,\n\nrelu,5\n"]
+)
 def test_a_row_that_may_be_a_title_or_data_is_refused(project, content):
     with pytest.raises(Refused, match=r"t\.csv:1:1: this row may be a title or data"):
         read_table(project.write("t.csv", content), ["a", "b"])

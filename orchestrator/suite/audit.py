@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.expression import Scope
 from orchestrator.model.errors import Place, Refused
-from orchestrator.suite.comparisons import mistyped
+from orchestrator.suite.comparisons import comparisons_in, is_contradiction, mistyped
 from orchestrator.suite.conditions import Clause, Condition, Term
 from orchestrator.suite.document import CASE_NAMES
 from orchestrator.suite.index import Index
@@ -64,13 +64,14 @@ class _Audit:
     """The overrides of one suite. Those from other files also serve other suites, which may have what it lacks."""
 
     def __init__(self, suite: Suite, lab: Mapping[str, NamedDevice], problems: Problems, notes: Notes) -> None:
-        self._suite, self._lab, self._problems = suite, lab, problems
+        self._suite, self._lab, self._problems, self._notes = suite, lab, problems, notes
         self._context = context = suite.templates[0].suite
         self._spelling = Spelling(suite.templates, notes)
         listed = (override for overrides in context.overrides.values() for override in overrides.listed)
         self._conditions = list(dict.fromkeys(override.when for override in listed))
         axes = (name for template in suite.templates for name in template.matrix.names)
         self._names = {*axes, *context.constants, *CASE_NAMES, "info"}
+        self._for_some_device: set[str] = set()  # the parts of clauses that have been tried
         self._from_variables = set(_places_in(suite.document.variables))
 
     def run(self) -> Iterator[tuple[tuple[Place, int], bool]]:
@@ -78,9 +79,10 @@ class _Audit:
         views = [self._in_any_run(template) for template in self._suite.templates]
         varying = frozenset().union(*(view.ignored for view in views))
         sound = [condition for condition in self._conditions if self._is_well_spelt(condition, varying)]
-        idle = self._idle(sound, [_View(each, each.matrix, OF_THE_DEVICE) for each in self._suite.templates])
+        never = {clause for each in sound for clause in each.clauses if clause.terms[1:] and is_contradiction(clause)}
+        idle = never | self._idle(sound, [_View(each, each.matrix, OF_THE_DEVICE) for each in self._suite.templates])
         suspects = [each for each in sound if self._is_own(each) and idle.issuperset(each.clauses)]
-        impossible = self._idle(suspects, views)
+        impossible = never | self._idle(suspects, views)
         for condition in suspects:
             if impossible.issuperset(condition.clauses):
                 cause = "this override can select no case, on any device and with any --set; mend it or remove it"
@@ -88,6 +90,8 @@ class _Audit:
         for condition in sound:
             for number, clause in enumerate(condition.clauses):
                 yield (condition.place, number), clause not in idle
+                if clause not in idle:
+                    self._note_if_for_no_device(clause)
 
     def _is_own(self, condition: Condition) -> bool:
         return condition.place.file == self._context.file
@@ -112,10 +116,24 @@ class _Audit:
         owners = [self._lab[name].setup for name in self._lab if condition.place in self._lab[name].conditions]
         scopes = [{"device": setup.name, "plugin": setup.plugin} for setup in owners]
         for clause in condition.clauses:
-            terms = [term for term in clause.terms if term.names and term.names <= {"device", "plugin"}]
-            if not owners or any(map(Clause(terms, frozenset(), clause.place).may_hold, scopes)):
+            if not owners or any(map(_about_the_device(clause).may_hold, scopes)):
                 return
         yield f"this override applies only to '{owners[0].name}', which its `when` rules out"
+
+    def _note_if_for_no_device(self, clause: Clause) -> None:
+        """Another machine may have a device that this one does not know, so this is no reason to refuse."""
+        part, registry = _about_the_device(clause), self._context.registry
+        if part.terms and str(part) not in self._for_some_device:
+            comparisons = (found for term in part.terms for found in comparisons_in(term.tree, {}))
+            whole = (found for found in comparisons if found.subject.source in OF_THE_DEVICE and not found.of_members)
+            named = (str(value) for found in whole for value in found.values)
+            known = itertools.chain(self._context.overrides, registry.named, registry.devices, registry.broken, named)
+            if any(part.may_hold({"device": name, "plugin": registry.setup(name).plugin}) for name in known):
+                self._for_some_device.add(str(part))
+            else:
+                self._notes.add(clause.place, f"`{part}` is true of no device that is known here")
+        for inner in (inner for term in clause.terms for inner in term.clauses):
+            self._note_if_for_no_device(inner)
 
     def _in_any_run(self, template: Template) -> _View:
         """Without all that variables, the device or the files that a glob finds can change."""
@@ -160,6 +178,11 @@ class _Audit:
         if not term.names:
             return term.parsed.source.lower() == "false"
         return term.names <= self._spelling.variables.keys()
+
+
+def _about_the_device(clause: Clause) -> Clause:
+    terms = [term for term in clause.terms if term.names and term.names <= {"device", "plugin"}]
+    return Clause(terms, frozenset(), clause.place)
 
 
 def _holding(index: Index, view: _View) -> Iterator[Clause]:

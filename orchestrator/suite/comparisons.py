@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.expression import Expression, ExpressionError, Scope
 from orchestrator.model.dtypes import SPELLINGS
-from orchestrator.suite.conditions import expression_of
+from orchestrator.suite.conditions import Clause, expression_of
 from orchestrator.suite.labels import as_text
 
 _ALIKE = 0.8
@@ -61,6 +61,29 @@ def comparisons_in(tree: ast.AST, variables: Scope, *, negated: bool = False) ->
         is_not = isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.Not)
         for child in ast.iter_child_nodes(tree):
             yield from comparisons_in(child, variables, negated=negated != is_not)
+
+
+def is_contradiction(clause: Clause) -> bool:
+    """Whether its terms rule each other out, whatever the names stand for."""
+    sources = {term.parsed.source for term in clause.terms}
+    if any(f"not {source}" in sources for source in sources):
+        return True
+    allowed: dict[str, set[Hashable]] = {}
+    found = (each for term in clause.terms for each in _as_a_whole(term.tree) if not each.of_members)
+    for subject, values, _, is_negated, _ in sorted(found, key=lambda each: each.is_negated):
+        keys = set(map(key_of, values))
+        if not is_negated:
+            allowed[subject.source] = allowed.get(subject.source, keys) & keys
+        elif subject.source in allowed and not any(isinstance(value, list | tuple | dict | set) for value in values):
+            allowed[subject.source] -= keys  # Unequal containers may have one key.
+    return not all(allowed.values())
+
+
+def _as_a_whole(tree: ast.expr) -> Iterator[Comparison]:
+    if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.Not):
+        yield from (found._replace(is_negated=not found.is_negated) for found in _as_a_whole(tree.operand))
+    elif found := comparison_of(tree, {}):
+        yield found
 
 
 def key_of(value: Any) -> Hashable:

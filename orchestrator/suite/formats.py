@@ -12,25 +12,8 @@ from orchestrator.model.dtypes import DTYPES, dtype_name
 from orchestrator.model.errors import Place, suggest
 
 _CALL = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)")
-# With what spreadsheets in other languages save for false.
-_OFF = {
-    "",
-    "0",
-    "f",
-    "false",
-    "n",
-    "never",
-    "nil",
-    "no",
-    "none",
-    "null",
-    "off",
-    "falsch",
-    "falso",
-    "faux",
-    "nein",
-    "non",
-}
+_FALSE_IN_OTHER_LANGUAGES = {"falsch", "falso", "faux", "nein", "non"}  # as spreadsheets save it
+_OFF = {"", "0", "f", "false", "n", "never", "nil", "no", "none", "null", "off", *_FALSE_IN_OTHER_LANGUAGES}
 _REASON_OR_NO_VALUE = {"n/a", "n.a", "na", "nan"}
 
 
@@ -39,15 +22,30 @@ def folder_of(place: Place) -> str:
 
 
 def _path(written: str, place: Place) -> str:
-    # In a linked folder, `..` is the parent of the real one, as it is to globs, includes and commands.
-    base = os.path.realpath(folder_of(place)) if ".." in written.split("/") else folder_of(place)
-    path = os.path.abspath(os.path.join(base, os.path.expanduser(written)))
+    path = os.path.abspath(os.path.join(folder_of(place), os.path.expanduser(written)))
+    if ".." in written or ".." in place.file:
+        path = _past_links(path, written, place)
     if not os.path.exists(path):
         folder, name = os.path.split(path)
         near = suggest(name, os.listdir(folder)) if os.path.isdir(folder) else ""
         hint = "; separate folders with /" if "\\" in written else near if near.endswith("?") else ""
         raise ValueError(f"there is no file '{written}' in {folder_of(place)}{hint}")
     return FilePath(path)
+
+
+def _past_links(path: str, written: str, place: Place) -> str:
+    """In a linked folder, `..` may mean the link's parent, as in `path`, or that of the real folder."""
+    real = os.path.abspath(os.path.join(os.path.realpath(os.path.dirname(place.file)), os.path.expanduser(written)))
+    if not os.path.exists(real):
+        return path
+    if not os.path.exists(path):
+        return real
+    if not os.path.samefile(path, real):
+        raise ValueError(
+            f"this file is reached through a link, so '{written}' may be {path} or {real}; "
+            "rename one, or link the suite's file instead of its folder"
+        )
+    return path
 
 
 def matching_files(pattern: str, place: Place) -> list[str]:
@@ -147,6 +145,14 @@ def _regex(written: str, place: Place) -> str:
     return written
 
 
+def _exception_pattern(written: str, place: Place) -> str:
+    pattern = re.compile(_regex(written, place))
+    # What needs no character to match, as `Error|` and `.*` do, also matches an unrelated one.
+    if pattern.search("") and pattern.search("\0"):
+        raise ValueError(f"'{written}' matches any text; say what the exception must hold, or write '.+' to accept any")
+    return written
+
+
 def _numbers(written: Any, place: Place) -> Any:
     level = [written]
     while any(isinstance(item, list) for item in level):
@@ -191,6 +197,7 @@ FORMATS: dict[str, Callable[[Any, Place], Any]] = {
     "callable": _callable,
     "command": _command,
     "dtype": lambda written, place: dtype_name(written),
+    "exception-pattern": _exception_pattern,
     "expression": lambda written, place: expression(str(written)).source,
     "files": _files,
     "glob": _glob,

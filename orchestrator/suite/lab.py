@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from orchestrator.model.errors import Place, refusal, suggest
@@ -11,7 +12,7 @@ from orchestrator.plugin.registry import Registry
 from orchestrator.suite.conform import Rulebook
 from orchestrator.suite.document import LAB_FILE, maps_in
 from orchestrator.suite.labels import as_text
-from orchestrator.suite.nodes import Map, Problems, place_in, place_of
+from orchestrator.suite.nodes import Map, Notes, Problems, place_in, place_of
 from orchestrator.suite.schema import block_schema, lab_schema
 from orchestrator.suite.substitution import holes_in, substitute
 from orchestrator.suite.yaml_reader import read_yaml
@@ -21,6 +22,7 @@ class NamedDevice(NamedTuple):
     setup: DeviceSetup
     overrides: list[Map]  # as written, since each suite has its own names
     conditions: set[Place]  # where the `when` of each is
+    place: Place
 
 
 def install_lab(file: str | None, registry: Registry) -> dict[str, NamedDevice]:
@@ -39,10 +41,29 @@ def install_lab(file: str | None, registry: Registry) -> dict[str, NamedDevice]:
             if not isinstance(written, Map):
                 raise refusal(name.place, f"'{name}' must be a map, such as {{plugin: cpu}}")
             setup, overrides = _device(name, written, book, registry), maps_in(written, "overrides")
-            devices[str(name)] = NamedDevice(setup, overrides, {place_in(x, "when", x.place) for x in overrides})
+            conditions = {place_in(override, "when", override.place) for override in overrides}
+            devices[str(name)] = NamedDevice(setup, overrides, conditions, place_of(name, written.place))
     problems.refuse_if_any()
     registry.named = {name: device.setup for name, device in devices.items()}
     return devices
+
+
+def note_unused_entries(lab: Mapping[str, NamedDevice], devices: Iterable[str], notes: Notes) -> None:
+    """An entry that is named after a plugin does not serve that plugin's targets."""
+    for device in devices:
+        if device not in lab and (plugin := DeviceSetup.plain(device).plugin) in lab:
+            notes.add(lab[plugin].place, f"'{plugin}' does not apply to '{device}', which needs an entry of its own")
+
+
+def note_unread_labs(suites: Iterable[str], notes: Notes) -> None:
+    """Only the working folder's is read, and not one beside or above a suite."""
+    seen = {"", os.curdir}
+    for folder in map(os.path.dirname, suites):
+        while folder not in seen:
+            seen.add(folder)
+            file, folder = os.path.join(folder, LAB_FILE), os.path.dirname(folder)
+            if os.path.exists(file) and os.path.realpath(file) != os.path.realpath(LAB_FILE):
+                notes.add(Place(file), "this lab file is not read; name it with --config, or run from its folder")
 
 
 def _device(name: str, written: Map, book: Rulebook, registry: Registry) -> DeviceSetup:

@@ -1,5 +1,6 @@
 """`overrides`, from a suite, its includes and the lab, and which of them apply to a case."""
 
+import reprlib
 from collections.abc import Callable, Collection, Set
 from typing import Any
 
@@ -114,3 +115,13 @@ class Matcher:
                     if normalized(value) in spelt:
                         has = f"{subject.source} {'holds' if of_members else 'is'} {spelt[normalized(value)]!r}"
                         raise refusal(place, f"on {scope['device']}, {has}, which never equals {value!r}")
+                sorts = {_sort_of(value) for value in values} - {None}
+                if not of_members and sorts and _sort_of(said) not in (None, *sorts):
+                    has = f"{subject.source} is {_sort_of(said)}, {reprlib.repr(said)}"
+                    raise refusal(place, f"on {scope['device']}, {has}, which never equals {values[0]!r}")
+
+
+def _sort_of(value: Any) -> str | None:
+    """Values of different sorts are never equal. Any field may be null."""
+    sorts = ((str, "text"), (int | float, "a number"), (list | tuple, "a list"), (dict, "a map"))
+    return next((name for kind, name in sorts if isinstance(value, kind)), None)

@@ -1,10 +1,12 @@
 """Loads suites and checks every selected case, so that nothing is refused once a run has begun."""
 
 import contextlib
+import functools
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import xxhash
 
@@ -17,7 +19,7 @@ from orchestrator.suite.axes import MAX_CASES
 from orchestrator.suite.conditions import Condition
 from orchestrator.suite.dependencies import Mentions
 from orchestrator.suite.document import CASE_NAMES, LAB_FILE
-from orchestrator.suite.lab import NamedDevice, install_lab
+from orchestrator.suite.lab import NamedDevice, install_lab, note_unread_labs, note_unused_entries
 from orchestrator.suite.nodes import Notes, Problems
 from orchestrator.suite.search import find_suites
 from orchestrator.suite.selection import Filters, variables_of
@@ -100,6 +102,9 @@ def load_plan(selection: Selection, registry: Registry, *, to_count: bool = Fals
         _check_filters(filters, where, sweeps, notes)
     sweeps = [sweep for sweep in sweeps if sweep.count]
     _note_the_rest(sweeps, registry, mentions)
+    note_unused_entries(lab, mentions.devices, notes)
+    if selection.config is None:
+        note_unread_labs((suite.document.files[-1] for suite in suites), notes)
     tables = [table for template in templates for table in template.matrix.tables()]
     return Plan(sweeps, shard, files, mentions, tables, notes.lines)
 
@@ -129,23 +134,50 @@ def _load(
     for path in selection.paths:
         with problems.collect():
             for file in find_suites(path):
-                files.setdefault((os.path.realpath(file), os.path.realpath(os.path.dirname(file))), file)
+                files.setdefault((os.path.realpath(file), os.path.dirname(os.path.abspath(file))), file)
     suites, devices, variables = [], list(dict.fromkeys(selection.devices)), variables_of(selection)
     by_file: dict[str, list[Suite]] = {}
     for (real, _), file in files.items():
         with problems.collect():
             suite = load_suite(file, registry, lab, devices, variables, problems, notes)
             earlier = by_file.setdefault(real, [])
-            if not any(_first_cases(suite) == _first_cases(other) for other in earlier):
+            if not any(_is_same(suite, other) for other in earlier):
                 earlier.append(suite)
                 suites.append(suite)
     return suites
 
 
-def _first_cases(suite: Suite) -> list[Case]:
-    """Without the suite's name, which may be that of a link."""
-    sweeps = (template.cases(device) for template in suite.templates for device in template.devices)
-    return [case._replace(stem="", suite="") for cases in sweeps for case in itertools.islice(cases, _GLANCE)]
+def _is_same(suite: Suite, other: Suite) -> bool:
+    """Of two ways to one file."""
+    return all(one == another for one, another in itertools.zip_longest(_contents(suite), _contents(other)))
+
+
+def _contents(suite: Suite) -> Iterator[str]:
+    """All that a suite tests, without its name, which may be that of a link."""
+    yield from map(os.path.realpath, suite.document.files)
+    sweeps = [Sweep(template, device, True, None) for template in suite.templates for device in template.devices]
+    _check_size(sweeps)
+    without_links = functools.cache(_without_links)
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, dict | list | tuple):
+            return list(map(resolved, value.items() if isinstance(value, dict) else value))
+        return without_links(value) if isinstance(value, str) and os.path.isabs(value) else value
+
+    for device, overrides in suite.templates[0].suite.overrides.items() if sweeps else ():
+        for override in overrides.reading_info:  # These are in no case until the device has answered.
+            with contextlib.suppress(Refused):
+                yield repr(resolved(override.changes(suite.templates[0].scope(device))))
+    for sweep in sweeps:
+        for points, _ in sweep.template.factors(sweep.device):
+            for case in sweep.template.cases(sweep.device, points=points):
+                yield repr(resolved(case._replace(stem="", suite="")))  # As text, NaN equals itself and 1.0 is not 1.
+
+
+def _without_links(path: str) -> str:
+    """A linked file stays in its own folder, where it finds what it imports or includes."""
+    folder, name = (path, "") if os.path.isdir(path) else os.path.split(path)
+    return os.path.join(os.path.realpath(folder) if os.path.isdir(folder) else folder, name)
 
 
 def _check_unique(templates: list[Template], problems: Problems) -> None:

@@ -23,24 +23,27 @@ def find_suites(path: str) -> list[str]:
 
 
 def _suites_under(top: str) -> Iterator[str]:
-    """Each folder is searched once. Links come last, so that a folder goes by its own name where it can."""
-    pending, seen = deque([top]), set[str]()
+    """Each link is followed once, since `..` in a suite depends on the way to it. One that leads back is not.
+
+    Links come last, so that a folder goes by its own name where it can.
+    """
+    pending, followed = deque([(top, frozenset[str]())]), set[tuple[str, str]]()
     while pending:
-        folder = pending.popleft()
-        if (real := os.path.realpath(folder)) in seen:
+        folder, outer = pending.popleft()
+        if (real := os.path.realpath(folder)) in outer:
             continue
-        seen.add(real)
-        inner = []
+        outer, inner = outer | {real}, []
         for entry in _entries(folder, top):
             if not os.path.isdir(entry):
                 if entry.name.lower().endswith((".yaml", ".yml")):
                     yield entry.path
                 elif entry.is_symlink():
                     _check_link(entry)
-            elif entry.is_symlink():
-                pending.append(entry.path)
-            else:
-                inner.append(entry.path)
+            elif not entry.is_symlink():
+                inner.append((entry.path, outer))
+            elif (real, entry.name) not in followed:
+                followed.add((real, entry.name))
+                pending.append((entry.path, outer))
         pending.extendleft(reversed(inner))
 
 

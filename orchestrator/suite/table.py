@@ -89,13 +89,14 @@ def _without_titles(rows: list[_Row], columns: list[str] | None, file: str) -> l
     }
     for number, row in enumerate(leading):
         column = row.width - 1
-        is_set_apart = row.line <= last_gap or len(row.cells) < len(columns)
+        is_short = len(row.cells) < len(columns)
+        is_set_apart = is_short or row.line <= last_gap
         is_lone_phrase = " " in row.cells[column] and column not in with_phrases
         # Each of these suggests a title, but data may show any one of them.
         signs = [is_set_apart, is_lone_phrase, column in numeric].count(True)
         if signs == 0:
             return rows[number:]
-        if signs == 1:
+        if signs == 1 or not (is_short or column in numeric):  # A row that fits the table is never dropped.
             way_out = "start a title with '# ', or add a header row above the data"
             raise refusal(Place(file, row.line, 1), f"this row may be a title or data; {way_out}")
     return table
