@@ -4,7 +4,9 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from orchestrator import Buffers, DeviceError, Job, Kernel, KernelFault, Readback, SetupError, Unsupported, building
+import numpy as np
+
+from orchestrator import Buffers, DeviceError, Job, Kernel, KernelFault, Readback, SetupError, building
 from orchestrator_command.board import Board
 from orchestrator_command.figures import Figures
 from orchestrator_command.freshness import Snapshot, Tensors, Unchanged, are_identical, other_inputs
@@ -36,9 +38,10 @@ class Program(Kernel):
             raise SetupError("time: `key` is looked up in the file at {result}, but no command names that")
 
     def write(self, buffers: Buffers) -> None:
-        self._inputs, self._launched = {name: buffer.array for name, buffer in buffers.inputs.items()}, None
-        if strided := [name for name, array in self._inputs.items() if not array.flags.c_contiguous]:
-            raise Unsupported(f"input '{strided[0]}' has strides, which a file cannot hold")
+        self._inputs = {name: np.asarray(buffer.array, order="C") for name, buffer in buffers.inputs.items()}
+        self._launched = None
+        if strided := [name for name, buffer in buffers.inputs.items() if not buffer.array.flags.c_contiguous]:
+            print(f"command: a file has no strides, so it holds only the values of {', '.join(strided)}")
         if self._steps.shares_paths:
             if not self._board.is_named:
                 self._turn.take()

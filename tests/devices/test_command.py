@@ -155,9 +155,25 @@ def test_wrong_answers_fail(project):
         "in_place": "passed",
         "wrong_in_place": "mismatch",
         "silent_in_place": "exception",
-        "strided": "skipped",
+        "strided": "passed",
     }
     assert "20 bytes, but float32 of shape [2, 3] takes 24" in cases["short"]["message"]
+
+
+@pytest.mark.parametrize("view", ["x.T", "x[:, [0, 2, 3]]", "x[::-1, 1::2]", "np.broadcast_to(x[0], (3, 6))"])
+def test_a_generators_layout_costs_no_check_and_its_files_are_in_c_order(project, view):
+    project.kernels(f"def make(rng, **axes):\n    x = rng.random((4, 6), np.float32)\n    return {{'x': {view}}}")
+    cases = project.run("""
+        cases:
+          - name: c
+            op: $op
+            matrix: {op: [copy, neg], format: [npy, raw]}
+            inputs: k.py:make
+            run:
+              command: {format: $format, launch: [sh, -c, '! grep -q "order.: True" $$0 && cp $$0 $$1', "{inputs.x}", "{outputs.out}"]}
+    """)
+    assert [case.get("kind", case["status"]) for case in cases.values()] == ["passed"] * 2 + ["mismatch"] * 2
+    assert all("a file has no strides" in case["log"] for case in cases.values())
 
 
 def test_what_an_earlier_launch_left_on_the_board_never_passes(project):
