@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from scipy.fft import irfft, rfft
 from scipy.spatial.distance import cdist
 
 from orchestrator import assert_matches
@@ -78,6 +79,40 @@ def test_a_lone_value_in_a_mask_is_checked(huge, size, value, dtype):
     assert mismatches(actual, expected) == 0
     actual[1] = 1.1 * value or 0.01
     assert mismatches(actual, expected) == 1
+
+
+@pytest.mark.parametrize("huge", [-100, -1e4, -1e6, -1e9, -1e30])
+@pytest.mark.parametrize(("size", "tokens"), [(16, 1), (128, 2), (1024, 5)])
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_several_added_masks_excuse_no_error_in_the_few_values_that_they_leave(huge, size, tokens, is_causal):
+    padding = np.arange(size) < size - tokens
+    masks = padding[:, None] * 1.0 + padding + is_causal * (1 - np.tri(size))
+    expected = np.random.default_rng(0).normal(size=masks.shape) + huge * masks
+    assert mismatches(expected.astype(f32), expected) == 0
+    assert mismatches((expected + 0.001 * (masks == 0)).astype(f32), expected) == (masks == 0).sum()
+
+
+@pytest.mark.parametrize("size", [128, 300_000])
+def test_a_lone_value_among_huge_ones_that_vary_is_checked(size):
+    expected = -1e9 * np.random.default_rng(0).uniform(1, 9, size)
+    expected[1] = 1
+    assert mismatches((expected + 0.001).astype(f32), expected) == 1
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 255, 1e5])
+@pytest.mark.parametrize("size", [1024, 1 << 17])
+def test_zeros_that_cancel_beside_one_repeated_value_pass(scale, size):
+    x = (scale * (np.random.default_rng(0).random(size) < 0.7)).astype(f32)
+    assert mismatches(irfft(rfft(x)), irfft(rfft(x.astype(float))), inputs=[x]) == 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("scale", [30, 1000, 1e5])
+def test_two_overlapping_ranges_of_sizes_are_one_group(seed, scale):
+    a, b = np.random.default_rng(seed).normal(size=(2, 32, 256)).astype(f32)
+    a *= f32(scale)
+    actual, expected = (np.maximum(y, 0.01 * y) for y in (a @ b.T, a.astype(float) @ b.T))
+    assert mismatches(actual, expected, inputs=[a, b]) == 0
 
 
 def test_values_over_many_orders_of_magnitude_are_each_checked():
