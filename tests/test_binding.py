@@ -44,6 +44,68 @@ def test_a_stock_operator_gets_its_own_order_under_test_and_as_a_reference(proje
     assert list(project.verdicts(suite).values()) == ["passed"] * 4
 
 
+SUBTRACTIONS = """
+    def right(a, b): return a - b
+    def wrong(a, b): return b - a
+    def writes(a, b, out): out[...] = a - b
+    def as_written(b, a): return a - b
+    def same_order(a, b): return -(b - a)
+    def unnamed(x, y): return x - y
+    def product(a, b): return a @ b
+    def by_rows(a, b): return np.array([row @ b for row in a])
+    def check(actual, expected, inputs): assert np.allclose(actual, inputs["a"] - inputs["b"])
+"""
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "op: sub",
+        "op: sub, reference: {device: cpu}",
+        "op: sub, reference: {call: 'k.py:same_order'}",
+        "reference: {call: 'k.py:as_written'}",
+        "reference: {run: {cpu: {call: 'k.py:as_written'}}}",
+        "reference: {values: {out: [4, 5]}}",
+        "tolerance: {call: 'k.py:check'}",
+    ],
+)
+def test_parameters_with_the_inputs_names_get_them_by_name(project, answer):
+    project.kernels(SUBTRACTIONS)
+    verdicts = project.verdicts(f"""
+        defaults: {{inputs: {{b: {{values: [1, 2]}}}}, {answer}}}
+        cases:
+          - {{name: c, matrix: {{k: [right, wrong]}}, inputs: {{a: {{values: [5, 7]}}}}, run: {{cpu: {{call: "k.py:$k"}}}}}}
+    """)
+    assert list(verdicts.values()) == ["passed", "mismatch"]
+
+
+def test_a_reference_gets_its_inputs_by_name_too_and_buffers_follow_them(project):
+    project.kernels(SUBTRACTIONS)
+    assert project.verdicts("""
+        defaults: {op: sub, inputs: {b: {shape: [9]}, a: {shape: [9]}}}
+        cases:
+          - {name: function, reference: {call: "k.py:right"}}
+          - {name: device, reference: {run: {cpu: {call: "k.py:right"}}}}
+          - {name: buffers, run: {cpu: {call: "k.py:writes", writes_outputs: true}}}
+    """) == dict.fromkeys(["function", "device", "buffers"], "passed")
+
+
+def test_the_order_written_holds_where_the_other_side_goes_by_it(project):
+    project.kernels(SUBTRACTIONS)
+    assert project.verdicts("""
+        defaults: {inputs: {b: {shape: [3, 4]}, a: {shape: [3, 4]}}, run: {cpu: {call: "k.py:right"}}}
+        cases:
+          - {name: reference, op: sub, reference: {call: "numpy:subtract"}}
+          - {name: device, reference: {run: {cpu: {call: "k.py:unnamed"}}}}
+          - {name: kernel, reference: {run: {cpu: {call: "k.py:right"}}}, run: {cpu: {call: "k.py:unnamed"}}}
+          - {name: both, inputs: {a: {shape: [4, 5]}}, reference: {call: "k.py:product"}, run: {cpu: {call: "k.py:by_rows"}}}
+    """) == dict.fromkeys(["reference", "device", "kernel", "both"], "passed")
+    suite = (
+        "cases: [{name: c, op: sub, inputs: {y: {shape: [9]}, x: {shape: [9]}}, run: {cpu: {call: 'k.py:unnamed'}}}]"
+    )
+    assert project.verdicts(suite) == {"c": "passed"}
+
+
 def test_default_data_follows_the_name(project):
     project.kernels("def f(b, a):\n    assert b.min() >= 0.5\n    return a / b")
     suite = "cases: [{name: c, op: div, inputs: {b: {shape: [99]}, a: {shape: [99]}}, run: {cpu: {call: 'k.py:f'}}}]"
@@ -111,20 +173,37 @@ def test_an_operator_with_several_outputs_invents_none(project):
     [
         ("x[:, :5]", (48, 4), 0),
         ("x[:, 3::2]", (48, 8), 12),
+        ("x.ravel()[1:]", (4,), 4),
         ("x.T", (4, 48), 0),
         ("x[::-1]", (-48, 4), 144),
         ("np.broadcast_to(x[0], (3, 12))", (0, 4), 0),
     ],
 )
-def test_a_generators_layout_reaches_the_kernel_and_its_bundle(project, view, strides, misalignment):
+@pytest.mark.parametrize("source", ["generator", "fill"])
+def test_a_views_layout_reaches_the_kernel_and_its_bundle(project, source, view, strides, misalignment):
     project.kernels(f"""
         def make(rng):
             x = rng.random((4, 12), np.float32)
             return {{"x": {view}}}
+        def fill(rng, shape, dtype): return make(rng)["x"]
         def wrong(x): return {{"out": x + 1, "strides": x.strides, "misalignment": x.ctypes.data % 256}}
     """)
+    shape = list(eval(view, {"x": np.empty((4, 12)), "np": np}).shape)
+    inputs = "'k.py:make'" if source == "generator" else f"{{x: {{shape: {shape}, fill: {{call: 'k.py:fill'}}}}}}"
     (case,) = project.run(
-        "cases: [{name: c, op: copy, inputs: 'k.py:make', run: {cpu: {call: 'k.py:wrong'}}}]"
+        f"cases: [{{name: c, op: copy, inputs: {inputs}, run: {{cpu: {{call: 'k.py:wrong'}}}}}}]"
     ).values()
     (replayed,) = orchestrator.run(project.folder / "results" / case["artifacts"][0], output="again").cases()
     assert case["result"] == replayed["result"] == {"strides": list(strides), "misalignment": misalignment}
+
+
+def test_an_output_that_the_kernel_makes_must_have_the_declared_layout(project):
+    project.kernels("def rows(x): return x.copy()\ndef columns(x): return x.copy('F')")
+    verdicts = project.verdicts("""
+        defaults: {op: copy, matrix: {k: [rows, columns]}, inputs: {x: {shape: [4, 6]}}, run: {cpu: {call: "k.py:$k"}}}
+        cases:
+          - {name: strides, outputs: {out: {strides: [1, 4]}}}
+          - {name: one-row, inputs: {x: {shape: [1, 6]}}, outputs: {"o*": {strides: [9, 1]}}}
+          - {name: offset, outputs: {out: {offset: 1}}}
+    """)
+    assert list(verdicts.values()) == ["shape", "passed"] + ["passed"] * 2 + ["setup"] * 2

@@ -1,5 +1,6 @@
 """A case that would pass without checking its kernel does not."""
 
+import json
 import os
 
 import ml_dtypes
@@ -54,6 +55,70 @@ def test_outputs_need_more_than_an_expectation_of_their_cost(project):
     }  # fmt: skip
 
 
+def test_a_cost_by_any_name_checks_no_output_and_a_value_beside_one_does(project):
+    project.kernels("""
+        def f(x):
+            costs = dict.fromkeys(["latency_us", "totalCycles", "cycles", "gflops"], 5)
+            return {"out": x * 7, "timing": {"p50": 5}, "layers": [{"cycles": 5, "err": 0}], "err": 0, "status": 0, **costs}
+    """)
+    costs = [
+        "result.latency_us < 9 and result.totalCycles < 9",
+        "result['gflops'] > 1",
+        "result.timing.p50 < 9",
+        "len(results) == 1 and results[0].cycles < 9",
+        "all(layer.cycles < 9 for layer in result.layers)",
+        "mean([each.latency_us for each in results]) < 9",
+    ]
+    values = [
+        "result.err < 1 and result.cycles < 9",
+        "result.status == 0",
+        "all(x.err < x.cycles for x in result.layers)",
+    ]
+    cases = [{"name": f"c{number}", "expect": [source]} for number, source in enumerate(costs + values)]
+    defaults = {"inputs": {"x": {"shape": [4]}}, "run": {"cpu": {"call": "k.py:f"}}}
+    verdicts = project.verdicts(json.dumps({"defaults": defaults, "cases": cases}))
+    assert list(verdicts.values()) == ["setup"] * len(costs) + ["passed"] * len(values)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    ["tolerance: exact", "tolerance: {rtol: 1e-5, call: 'numpy:add'}", "outputs: {out: {tolerance: {cosine: 0.9}}}"],
+)
+def test_a_limit_that_no_reference_could_apply_to_is_refused(project, stated):
+    case = f"name: c, op: neg, inputs: {{x: {{shape: [4]}}}}, {stated}"
+    assert "would never apply" in project.refusal(f"cases: [{{{case}, reference: none}}]")
+    assert "would never apply" in project.refusal(f"defaults: {{reference: none}}\ncases: [{{{case}}}]")
+
+
+def test_a_limit_may_be_there_for_other_cases(project):
+    assert set(project.verdicts("""
+        defaults: {op: neg, inputs: {x: {shape: [4]}}}
+        cases:
+          - {name: swept, matrix: {r: [none, null]}, reference: $r, tolerance: exact}
+          - {name: overridden, reference: none}
+        overrides: [{when: case != "swept", tolerance: exact}]
+    """).values()) == {"passed"}  # fmt: skip
+
+
+def test_a_decorated_kernels_own_type_error_is_its_exception(project):
+    project.kernels("""
+        import functools
+        def wraps(f): return functools.wraps(f)(lambda *arguments: f(*arguments))
+        def hides(f): return lambda *arguments: f(*arguments)
+        def refuses(x): raise TypeError("gemm() takes only float16 arguments")
+        wrapped, hidden = wraps(refuses), hides(refuses)
+        @wraps
+        def miscalls(x): return refuses()
+        @wraps
+        def missing(x, axis): return x
+    """)
+    verdicts = project.verdicts("""
+        defaults: {inputs: {x: {shape: [4]}}, reference: {raises: TypeError}, run: {cpu: {call: "k.py:$k"}}}
+        cases: [{name: c, matrix: {k: [wrapped, hidden, miscalls, missing]}}]
+    """)
+    assert list(verdicts.values()) == ["passed"] * 3 + ["setup"]
+
+
 def test_arguments_that_do_not_fit_are_not_the_kernels_exception(project):
     project.kernels("""
         import functools
@@ -86,7 +151,7 @@ def test_arguments_that_do_not_fit_are_not_the_kernels_exception(project):
 @pytest.mark.parametrize("pattern", ["''", "' '"])
 def test_an_empty_raises_is_refused(project, pattern):
     suite = f"cases: [{{name: c, op: copy, inputs: {{x: {{shape: [4]}}}}, reference: {{raises: {pattern}}}}}]"
-    assert "an empty `raises`" in project.refusal(suite)
+    assert "an empty regular expression" in project.refusal(suite)
 
 
 def test_the_kernel_is_not_its_own_reference_under_any_name(project):
@@ -141,6 +206,24 @@ def test_a_check_must_be_able_to_fail(project):
     """)
     each = ["setup"] * 3 + ["mismatch"] * 2 + ["passed"] * 2
     assert list(verdicts.values()) == each * 2 + ["passed"] * 3 + ["setup"]
+
+
+def test_a_check_that_merely_breaks_on_odd_data_cannot_fail(project):
+    project.write("library.py", "def require(holds):\n    if not holds: raise ValueError")
+    project.kernels("""
+        from library import require
+        def on_nan(actual, expected, inputs): np.asarray_chkfinite(actual - expected).max() < 1e-5
+        def on_infinity(actual, expected, inputs): print(int(1e6 * abs(actual - expected).max()))
+        def on_zeros(actual, expected, inputs): 1 / float(actual[0]) < 1e9
+        def raises(actual, expected, inputs):
+            if not np.isfinite(actual).all(): raise ValueError
+        def delegates(actual, expected, inputs): require(np.allclose(actual, expected))
+    """)
+    verdicts = project.verdicts("""
+        defaults: {op: copy, inputs: {x: {shape: [9]}}, tolerance: {call: "k.py:$k"}}
+        cases: [{name: c, matrix: {k: [on_nan, on_infinity, on_zeros, raises, delegates]}}]
+    """)
+    assert list(verdicts.values()) == ["setup"] * 3 + ["passed"] * 2
 
 
 def test_a_check_must_be_able_to_fail_outside_a_suite_too(project):

@@ -139,3 +139,24 @@ def test_no_result_is_too_large_and_a_small_one_is_kept_as_it_is():
         assert len(json.dumps(abridged({"entry": entry}))) < 100_000
     small = {"b": [1, {"c": np.arange(2)}], "a": np.float32(0.5), "d": None}
     assert json.dumps(abridged(small)) == '{"b": [1, {"c": [0, 1]}], "a": 0.5, "d": null}'
+
+
+def test_a_mask_is_never_dropped(project):
+    project.kernels("""
+        def masked(x): return np.ma.masked_less(x, 0)
+        def nested(x): return {"out": x, "more": {"x": masked(x)}}
+        def unmasked(x): return np.ma.masked_less(x, -9)
+        def make(rng): return masked(rng.normal(size=64))
+        def fill(rng, shape, dtype): return make(rng)
+    """)
+    verdicts = project.verdicts("""
+        defaults: {op: copy, inputs: {x: {shape: [64]}}}
+        cases:
+          - {name: reference, matrix: {k: [masked, nested]}, reference: {call: "k.py:$k"}}
+          - {name: generator, inputs: "k.py:make"}
+          - {name: fill, inputs: {x: {fill: {call: "k.py:fill"}}}}
+          - {name: kernel, matrix: {k: [masked, unmasked]}, run: {cpu: {call: "k.py:$k"}}}
+    """)
+    assert list(verdicts.values()) == ["setup"] * 5 + ["passed"]
+    with pytest.raises(orchestrator.Refused, match="masked array"):
+        orchestrator.assert_matches(np.arange(3.0), np.ma.masked_less(np.arange(3.0), 1))

@@ -55,6 +55,29 @@ def test_params_and_inputs_as_python_has_them():
     assert_matches(X - X[0], op="sub", inputs={"b": X[0], "a": X})
 
 
+def test_a_narrow_output_does_not_loosen_its_own_tolerance():
+    exact = np.exp(X.astype(float))
+    for actual, expected, inputs in [
+        ((1 + X).astype(ml_dtypes.float4_e2m1fn), exact, []),
+        (exact.astype(ml_dtypes.bfloat16), exact, [X]),
+        (np.zeros(X.shape, np.float16), exact * 1e-9, []),
+        (np.full(X.shape, np.inf, np.float16), exact * 1e6, []),
+    ]:
+        with pytest.raises(AssertionError, match=f"has the dtype {actual.dtype}"):
+            assert_matches(actual, expected, inputs=inputs)
+    assert_matches(exact.astype(ml_dtypes.bfloat16), exact, {"rtol": 0.01}, inputs=[X])
+    assert_matches(exact.astype(np.float16), exact, inputs=[X.astype(np.float16)])
+    assert_matches(np.array([-np.inf, 0, 1], np.float16), np.array([-1e9, 1e-9, 1]))
+
+
+def test_compare_takes_a_narrow_dtype_that_loses_everything_only_if_it_is_declared(project):
+    np.savez("actual.npz", small=np.zeros(4, np.float16), large=np.full(4, np.inf, np.float16))
+    np.savez("expected.npz", small=np.arange(4) * 1e-9, large=np.arange(1, 5) * 1e5)
+    done = project.cli("compare", "actual.npz", "expected.npz")
+    assert [row.split()[3] for row in done.stdout.splitlines()[1:3]] == ["dtype", "dtype"]
+    assert project.cli("compare", "actual.npz", "expected.npz", "--dtype", "f16").returncode == 0
+
+
 def test_a_vacuous_tolerance_warns():
     with pytest.warns(UserWarning, match="vacuous"):
         assert_matches(X, X, {"atol": 5})

@@ -262,7 +262,7 @@ def test_what_a_check_returns_is_never_taken_for_a_pass(project, monkeypatch):
         def error(actual, expected, inputs): return abs(actual - expected).max()
         def pair(actual, expected, inputs): return False, "differs"
         def asserts(actual, expected, inputs): assert False
-        def inverts(actual, expected, inputs): np.linalg.inv(actual)
+        def inverts(actual, expected, inputs): assert np.isfinite(np.linalg.inv(actual)).all()
     """)
     verdicts = project.verdicts("""
         cases:

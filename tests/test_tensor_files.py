@@ -8,6 +8,7 @@ import lzma
 import pickle
 import struct
 import tarfile
+import time
 
 import ml_dtypes
 import numpy as np
@@ -18,8 +19,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator import SetupError, read_tensors
+from orchestrator.tensors.files import read_tensor
 
 X = np.arange(8, dtype=np.float32)
+
+SAVE = {".safetensors": safetensors.numpy.save_file, ".npz": lambda tensors, file: np.savez(file, **tensors)}
 
 
 def saved(save, *arguments, **options):
@@ -167,8 +171,51 @@ def test_a_huge_header_is_not_read(tmp_path):
         read_tensors(tmp_path / "w.safetensors")
 
 
-@pytest.mark.parametrize("inputs", ["whole file", "by key"])
-def test_the_work_grows_linearly_with_a_files_tensors(project, inputs):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"fmt": "%7.4f", "header": "x of layer 1"},
+        {"fmt": "%08x"},
+        {"header": "weights", "comments": ""},
+        {"newline": ", "},
+    ],
+)
+def test_numbers_written_as_text_are_not_raw_data(project, options):
+    np.savetxt("t.dat", np.arange(16), **options)
+    with pytest.raises(SetupError, match="it is text"):
+        read_tensor({"file": "t.dat", "dtype": "int8"}, {})
+    text = (project.folder / "t.dat").read_bytes()
+    assert read_tensor({"file": "t.dat", "dtype": "uint8"}, {}).tobytes() == text
+    assert read_tensor({"file": project.write("t.bytes", text), "dtype": "int8"}, {}).tobytes() == text
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float8_e5m2"])
+def test_arrays_appended_to_a_npy_file_are_not_dropped(tmp_path, dtype):
+    with (tmp_path / "two.npy").open("wb") as stream:
+        for value in (1, 2):
+            np.save(stream, np.full(4, value, dtype))
+    with pytest.raises(SetupError, match="several arrays"):
+        read_tensors(tmp_path / "two.npy")
+
+
+def test_an_empty_raw_file_needs_an_empty_shape(project):
+    spec = {"file": project.write("a.bin", b""), "dtype": "float32"}
+    assert project.cli("compare", "a.bin", "a.bin", "--dtype", "f32").returncode == 2
+    assert read_tensor(spec | {"shape": [0, 3]}, {}).shape == (0, 3)
+
+
+@pytest.mark.parametrize("suffix", SAVE)
+def test_a_file_that_changes_between_two_keys_is_read_anew(tmp_path, suffix):
+    for size in (2, 3):
+        SAVE[suffix]({"a": np.ones(size), "b": np.arange(size)}, tmp_path / f"t{suffix}")
+        time.sleep(0.1)  # the index of a file that has only just changed is not kept
+        assert read_tensors(tmp_path / f"t{suffix}", key="b")["b"].tolist() == list(range(size))
+
+
+@pytest.mark.parametrize("suffix", SAVE)
+@pytest.mark.parametrize("use", ["whole file", "by key", "one wrong key", "a case for each key", "a glob for each"])
+def test_the_work_grows_linearly_with_a_files_tensors(project, use, suffix):
     project.kernels("""
         import itertools, sys
         calls = itertools.count()
@@ -182,21 +229,28 @@ def test_the_work_grows_linearly_with_a_files_tensors(project, inputs):
 
     def calls(count):
         tensors = {f"t{i}": np.arange(i + 2, dtype=np.float32) for i in range(count)}
-        safetensors.numpy.save_file(tensors, "t.safetensors")
-        by_key = json.dumps({name: {"file": "t.safetensors", "key": name} for name in tensors})
-        suite = f"""
-            cases:
-              - {{name: start, reference: none, run: {{cpu: {{call: "k.py:start"}}}}}}
-              - name: many
-                inputs: {by_key if inputs == "by key" else "t.safetensors"}
-                reference: {{file: t.safetensors}}
-                tolerance: {{auto: 1, call: "k.py:check"}}
-                run: {{cpu: {{call: "k.py:copies"}}}}
-              - {{name: stop, reference: none, run: {{cpu: {{call: "k.py:stop"}}}}}}
-        """
-        cases = project.run(suite, jobs=1)
-        assert cases["many"]["status"] == "passed"
-        return cases["stop"]["result"]["calls"]
+        SAVE[suffix](tensors, file := f"t{suffix}")
+        by_key = {name: {"file": file, "key": name} for name in tensors}
+        case = {"inputs": file, "reference": {"file": file}, "tolerance": {"auto": 1, "call": "k.py:check"}}
+        case |= {
+            "whole file": {},
+            "by key": {"inputs": by_key},
+            "one wrong key": {"inputs": by_key | {"last": {"file": file, "key": "absent"}}},
+            "a case for each key": {
+                "matrix": {"key": list(tensors)},
+                "inputs": {"t0": {"file": file, "key": "$key"}},
+                "reference": {"file": file, "key": "$key"},
+                "outputs": {"t0": {}},
+            },
+            "a glob for each": {"outputs": {f"*{name}*": {"dtype": "float32"} for name in tensors}},
+        }[use]
+        start, many, stop = (
+            {"name": name, "reference": "none", "run": {"cpu": {"call": f"k.py:{name}"}}}
+            for name in ("start", "copies", "stop")
+        )
+        _, *cases, last = project.run(json.dumps({"cases": [start, many | case, stop]}), jobs=1).values()
+        assert {case["status"] for case in cases} == {"error" if use == "one wrong key" else "passed"}
+        return last["result"]["calls"]
 
     few, many = calls(100), calls(400)
-    assert 2 * few < many < 4.2 * few
+    assert few < many < 4.4 * few

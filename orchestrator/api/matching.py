@@ -58,9 +58,9 @@ def assert_matches(
     registry, book = _rules()
     limits = parse_tolerance(_read("tolerance", flow(tolerance), "tolerance"))
     named = inputs if isinstance(inputs, Mapping) else {f"in{number}": x for number, x in enumerate(inputs)}
-    arrays, output = {name: to_array(x) for name, x in named.items()}, to_array(actual)
+    arrays, output = {name: _tensor(name, x) for name, x in named.items()}, _tensor("actual", actual)
     typed = hasattr(expected, "shape") or hasattr(expected, "__dlpack__")
-    stored = None if expected is None else to_array(expected) if typed else _written_out(expected)
+    stored = None if expected is None else _tensor("expected", expected) if typed else _written_out(expected)
     if op is None and stored is None:
         raise TypeError("assert_matches needs `expected`, or `op` and its `inputs`")
     if op is not None and op not in registry.operators:
@@ -90,6 +90,13 @@ def assert_matches(
         warnings.warn(f"vacuous: {MOSTLY_UNCHECKED}", stacklevel=2)
 
 
+def _tensor(name: str, given: Any) -> Array:
+    try:
+        return to_array(given)
+    except SetupError as error:
+        raise refusal(Place(name), str(error)) from None
+
+
 def _written_out(expected: Any) -> Array:
     try:
         return from_untyped(expected)
@@ -117,6 +124,7 @@ def _judge(
     *,
     typed: bool = True,
     wants_figures: bool = False,
+    declared: str | None = None,
 ) -> Verdict:
     forms.check_supported(name, actual.dtype)
     if stored is not None:
@@ -124,11 +132,6 @@ def _judge(
         forms.check_shape(name, actual.shape, stored.shape)
         if not forms.fits_reference(actual.dtype, stored.dtype, typed=typed):
             raise CaseFailed("dtype", f"{name} has the dtype {actual.dtype}, expected {stored.dtype}")
-        if inputs and not operator and forms.is_small_float(actual.dtype) and actual.dtype != stored.dtype:
-            least = forms.least_dtype(actual.dtype, (x.dtype for x in inputs.values()), tolerance)
-            if least != actual.dtype and not forms.is_lossless(actual, stored):
-                hint = "if that is right, give `expected` that dtype"
-                raise CaseFailed("dtype", f"{name} has the dtype {actual.dtype}, expected {least}; {hint}")
     if operator:
         forms.check_shape(name, actual.shape, operator.output.shape)
         wanted = operator.output.dtype
@@ -140,14 +143,29 @@ def _judge(
     check = WholeCheck(tolerance, registry.metrics, inputs, params) if needs_whole(tolerance) else None
     with np.errstate(all="ignore"):
         model = None if stored is None or operator or wants_figures else UnknownComputation(stored, inputs.values())
-        if model and surely_passes(actual, tolerance, model):
-            return Verdict({}, [], False, None)
         ordered = operator.in_order(inputs.values()) if operator else inputs.values()
-        verdict = compare(actual, stored, ordered, tolerance, operator, whole_check=check)
+        if model and surely_passes(actual, tolerance, model):
+            verdict = Verdict({}, [], False, None)
+        else:
+            verdict = compare(actual, stored, ordered, tolerance, operator, whole_check=check)
+        is_declared = operator or actual.dtype.name == declared
+        if stored is not None and actual.dtype != stored.dtype and not (is_declared or verdict.complaints):
+            _check_narrow_dtype(name, actual, stored, [x.dtype for x in inputs.values()], tolerance)
     is_written_out = stored is not None and not typed
     if verdict.is_all_nan and not (verdict.complaints or is_written_out or InputSummary(ordered).explains_nan):
         raise CaseFailed("setup", f"{name}: {ALL_NAN}")
     return verdict
+
+
+def _check_narrow_dtype(name: str, actual: Array, stored: Array, inputs: list[Dtype], tolerance: Tolerance) -> None:
+    """An output must not owe its pass to a dtype that nothing asked for."""
+    said, hint = f"{name} has the dtype {actual.dtype}", "if that is right, convert the expected values to it"
+    if any(traits(dtype).inexact for dtype in inputs):
+        least = forms.least_dtype(actual.dtype, inputs, tolerance)
+        if least != actual.dtype and not forms.is_lossless(actual, stored):
+            raise CaseFailed("dtype", f"{said}, expected {least}; {hint}")
+    elif cause := forms.why_too_narrow(actual, stored, tolerance):
+        raise CaseFailed("dtype", f"{said}, {cause}; {hint}")
 
 
 class Row(NamedTuple):
@@ -167,6 +185,7 @@ def compare_files(
     registry = _rules(tuple(plugins))[0]
     limits = parse_tolerance(_read("tolerance", tolerance, "--tolerance", tuple(plugins))) or Tolerance()
     element = numpy_dtype(_read("dtype", flow(dtype), "--dtype")) if dtype else None
+    declared = None if element is None else element.name
     sides = [_read_file(file, element, registry, None) for file in (actual, expected)]
     # Raw bytes take their shape from the other file.
     for number, file in enumerate((actual, expected)):
@@ -184,7 +203,7 @@ def compare_files(
         try:
             if name not in mine or name not in theirs:
                 raise CaseFailed("missing-output", f"{name} is only in {actual if name in mine else expected}")
-            verdict = _judge(name, array, theirs[name], limits, registry, wants_figures=True)
+            verdict = _judge(name, array, theirs[name], limits, registry, wants_figures=True, declared=declared)
         except CaseFailed as failure:
             yield Row(name, type, failure.kind, {}, str(failure))
         except SetupError as error:

@@ -4,10 +4,12 @@ import contextlib
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 
 from orchestrator.model.case import Case
 from orchestrator.plugin.device import TensorType
 from orchestrator.process.beacon import Beacon, Phase
+from orchestrator.tensors.files import npz_bytes
 
 _LARGE = 64 << 20  # a case that may need fewer bytes does not ask
 _FACTOR = 3  # references and copies, beside the tensors themselves
@@ -61,12 +63,7 @@ def _stored_bytes(path: object, keys: Collection[str | None] = (None,)) -> int:
     with contextlib.suppress(Exception):  # whoever reads the file says what is wrong with it
         if os.path.isdir(path):
             return sum(_stored_bytes(entry.path) for entry in list(os.scandir(path)) if entry.is_file())
-        size = os.path.getsize(path)
         if path.lower().endswith(".npz"):
-            import zipfile  # slow to import
-
-            with zipfile.ZipFile(path) as archive:  # it may be compressed
-                wanted = (member for member in archive.infolist() if None in keys or member.filename[:-4] in keys)
-                return sum(member.file_size for member in wanted)
-        return size
+            return npz_bytes(Path(path), None if None in keys else [key for key in keys if key])
+        return os.path.getsize(path)
     return 0

@@ -1,14 +1,22 @@
 """A case's `expect`."""
 
+import ast
+import functools
 import re
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from orchestrator.expression import ExpressionError, Scope, expression
 from orchestrator.model.errors import SetupError
 
 COSTS = ("cycles", "seconds")  # the entries of a result that say what a run cost
+# A kernel may call such figures what it likes, so the words in a name have to tell.
+_WORDS_OF_COST = re.compile(
+    r"(cycle|tick|clock|clk|time|timer|timing|runtime|walltime|duration|(milli|micro|nano)?second|[mun]?sec)s?"
+    r"|latency|latencies|elapsed|wall|ms|us|ns|throughput|bandwidth|speed|speedup|fps|[kmgt]?flops?|[gt]ops|[kmgt]bp?s"
+    r"|utili[sz]ation|occupancy|memory|bytes|watts|joules"
+)
 
 
 def reads_result(sources: Iterable[str]) -> bool:
@@ -22,7 +30,35 @@ def reads_result(sources: Iterable[str]) -> bool:
 
 def reads_values(sources: Iterable[str]) -> bool:
     """Whether any of them reads such a figure, other than the cost of the run."""
-    return reads_result(source for source in sources if not any(_has_field(source, name) for name in COSTS))
+    return any(map(_reads_a_value, sources))
+
+
+@functools.lru_cache(1024)
+def _reads_a_value(source: str) -> bool:
+    paths = _paths(expression(source).tree(), {"result": "", "results": ""})
+    words = (re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path) for path in paths)
+    return reads_result([source]) and not all(any(_WORDS_OF_COST.fullmatch(x.lower()) for x in each) for each in words)
+
+
+def _paths(node: ast.AST, roots: Mapping[str, str]) -> Iterator[str]:
+    """What a node reads below the `roots`, as `.layers.cycles`. A loop's variable stands for what it runs over."""
+    if (path := _path(node, roots)) is not None:
+        yield path
+    elif isinstance(node, ast.ListComp | ast.GeneratorExp):
+        for loop in node.generators:
+            if (over := next(_paths(loop.iter, roots), None)) is not None:
+                roots = {**roots, **{x.id: over for x in ast.walk(loop.target) if isinstance(x, ast.Name)}}
+        for part in (node.elt, *(condition for loop in node.generators for condition in loop.ifs)):
+            yield from _paths(part, roots)
+    elif ast.unparse(node) != "len(results)":
+        for child in ast.iter_child_nodes(node):
+            yield from _paths(child, roots)
+
+
+def _path(node: ast.AST, roots: Mapping[str, str]) -> str | None:
+    if isinstance(node, ast.Attribute | ast.Subscript) and (parent := _path(node.value, roots)) is not None:
+        return f"{parent}.{node.attr if isinstance(node, ast.Attribute) else ast.unparse(node.slice)}"
+    return roots.get(node.id) if isinstance(node, ast.Name) else None
 
 
 def reads_entry(sources: Iterable[str], name: str) -> bool:

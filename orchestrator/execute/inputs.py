@@ -1,6 +1,5 @@
 """A case's inputs: their types first, since a device loads before any data is made, and then their buffers."""
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from orchestrator.plugin.usercode import load_callable
 from orchestrator.tensors.buffers import GuardedBuffer, guarded, layout_of
 from orchestrator.tensors.dtypes import Array, convert_exactly, from_values, numpy_dtype, traits
 from orchestrator.tensors.files import UNNAMED, interpret, read_tensor, read_tensors
-from orchestrator.tensors.fills import count_values, fill_array, split_fill
+from orchestrator.tensors.fills import call_fill, count_values, fill_array, split_fill
 from orchestrator.tensors.foreign import to_array
 from orchestrator.tensors.randomness import fresh
 
@@ -82,11 +81,8 @@ def _read_together(specs: Iterable[TensorSpec], bench: Workbench) -> dict[str, d
     for spec in specs:
         if "key" in spec:
             keys.setdefault(spec["file"], []).append(spec["key"])
-    tensors = {}
-    for file, wanted in keys.items():
-        with contextlib.suppress(SetupError):  # it is raised again, for the input that it concerns
-            tensors[file] = read_tensors(file, bench.registry.formats, wanted, "inputs")
-    return tensors
+    shared = {file: wanted for file, wanted in keys.items() if len(wanted) > 1}
+    return {file: read_tensors(file, bench.registry.formats, wanted, "inputs") for file, wanted in shared.items()}
 
 
 def _from_spec(name: str, spec: TensorSpec, at_hand: Mapping[str, Mapping[str, Array]], bench: Workbench) -> Input:
@@ -132,12 +128,14 @@ def make_buffer(
     name: str, source: Input, position: int, operator: Operator | None, case: Case, bench: Workbench, writable: bool
 ) -> GuardedBuffer:
     try:
-        buffer, data = guarded(source.type, source.spec, writable), source.data
+        data, fill, key = source.data, source.spec.get("fill"), f"{bench.seed}/{case.stem}/{name}"
+        if fill and data is None and split_fill(fill)[0] == "call":
+            data = _from_function(source, key)
+        buffer = guarded(source.type, source.spec, writable)
         if data is None:
             data = buffer.array if type(buffer) is GuardedBuffer else np.empty(*source.type)
-            key = f"{bench.seed}/{case.stem}/{name}"
-            if "fill" in source.spec or not operator:
-                fill_array(data, source.spec.get("fill", "uniform"), key, bench.registry.fills)
+            if fill is not None or not operator:
+                fill_array(data, "uniform" if fill is None else fill, key, bench.registry.fills)
             else:
                 position = operator.binding.position(name) if operator.binding else position
                 fill_array(data, operator.default_fill(position), key, bench.registry.fills)
@@ -148,6 +146,14 @@ def make_buffer(
     except SetupError as error:
         raise SetupError(f"input '{name}': {error}") from None
     return buffer
+
+
+def _from_function(source: Input, key: str) -> Array:
+    """Its layout joins the input's spec, for the buffer and for a bundle, unless the suite gives one."""
+    made = call_fill(source.spec["fill"]["call"], *source.type, key)
+    if not (source.spec.keys() & {"strides", "offset"} or source.spec.get("packed")):
+        source.spec = source.spec | layout_of(made)
+    return convert_exactly(made, source.type.dtype)
 
 
 def fresh_values(

@@ -3,7 +3,7 @@
 import functools
 import math
 import reprlib
-from fnmatch import filter as matching
+from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -22,18 +22,31 @@ from orchestrator.verify.bounds import ErrorModel, InputSummary, UnknownComputat
 from orchestrator.verify.compare import ALL_NAN, MOSTLY_UNCHECKED, Verdict, compare
 from orchestrator.verify.distance import span_of
 from orchestrator.verify.places import describe_span
+from orchestrator.verify.severity import LEAST, Severity, withdraw_offers, without_offers
 from orchestrator.verify.tolerance import Tolerance, parse_tolerance
 from orchestrator.verify.whole import WholeCheck, needs_whole
 
+_NO_NAMES: Set[str] = frozenset()
+
 
 class Judgement:
-    __slots__ = ("complaints", "figures", "result", "vacuous")
+    complaints: Sequence[str] = ()
+    severity = LEAST  # of the worst output
 
     def __init__(self) -> None:
         self.figures: dict[str, dict[str, Any]] = {}
-        self.complaints: list[str] = []
         self.vacuous: list[str] = []
         self.result: dict[str, Any] = {}  # what the user's checks returned
+
+    def complain(self, wrong: dict[str, list[str]]) -> None:
+        """Of the wrong outputs, the worst first. No tolerance is offered unless each of them has one."""
+        severities = {name: Severity.of(self.figures.get(name, {})) for name in wrong}
+        names = sorted(wrong, key=severities.__getitem__, reverse=True)
+        self.severity = severities[names[0]]
+        self.complaints = [f"{name}: {complaint}" for name in names for complaint in wrong[name]]
+        if self.severity.has_no_offer:
+            self.complaints = [without_offers(complaint) for complaint in self.complaints]
+            withdraw_offers(self.figures.values())
 
 
 class Judge:
@@ -65,8 +78,10 @@ class Judge:
 
     def judge(self, seen: Observation) -> Judgement:
         judgement = Judgement()
-        has_layers = self._launcher.kernel.layers or (self._peer and self._peer.layers)
-        one_sided, wrong = self._one_sided_layers(seen) if has_layers else set(), []
+        layers = self._launcher.kernel.layers
+        has_layers = layers or (self._peer and self._peer.layers)
+        one_sided = self._one_sided_layers(seen) if has_layers else _NO_NAMES
+        wrong: dict[str, list[str]] = {}
         matched = self._match(seen, one_sided)
         for name, (actual, tolerance) in matched.items():
             check = self._whole_check(tolerance) if needs_whole(tolerance) else None
@@ -81,14 +96,15 @@ class Judge:
                 self._require_a_check(name, tolerance)
                 complaints += check(actual, None)[1] if check else []
             if complaints:
-                wrong.append(name)
-                judgement.complaints.extend(f"{name}: {complaint}" for complaint in complaints)
+                wrong[name] = complaints
             if check:
                 judgement.result.update(check.result)
+        if wrong:
+            judgement.complain(wrong)
         if self._compares and not judgement.figures:
             self._note_that_nothing_is_compared(judgement, one_sided)
-        if self._launcher.kernel.layers and self._compares:
-            self._sum_up_layers(judgement, list(matched), wrong, one_sided)
+        if layers and self._compares:
+            self._sum_up_layers(judgement, list(matched), list(wrong), one_sided)
         return judgement
 
     def _whole_check(self, tolerance: Tolerance) -> WholeCheck:
@@ -126,7 +142,7 @@ class Judge:
         advice = "give the case an op or a reference; or if that is meant, `reference: none`"
         raise SetupError(f"{cause} output '{name}'; {advice}")
 
-    def _note_that_nothing_is_compared(self, judgement: Judgement, one_sided: set[str]) -> None:
+    def _note_that_nothing_is_compared(self, judgement: Judgement, one_sided: Set[str]) -> None:
         expect = self._case.expect or ()
         if any(self._plan.tolerance(name) for name in one_sided):
             raise CaseFailed("missing-output", "the kernel and the reference have no tensor of the same name")
@@ -139,7 +155,7 @@ class Judge:
         one_sided = (set(own) - self._stored.keys()) | (set(theirs) - seen.tensors.keys())
         return one_sided - (self._case.outputs or {}).keys() - set(self._reference.entries if self._reference else ())
 
-    def _sum_up_layers(self, judgement: Judgement, compared: list[str], wrong: list[str], one_sided: set[str]) -> None:
+    def _sum_up_layers(self, judgement: Judgement, compared: list[str], wrong: list[str], one_sided: Set[str]) -> None:
         summary: dict[str, Any] = {"compared": len(compared), "one_sided": len(one_sided), "diverging": len(wrong)}
         judgement.result["layers"] = summary
         if not any(name in self._launcher.kernel.layers for name in compared):
@@ -148,9 +164,9 @@ class Judge:
             summary["first_diverging"] = wrong[0]
             place = f"number {compared.index(wrong[0]) + 1} of the {len(compared)} compared"
             headline = f"the first layer that diverges is '{wrong[0]}', {place}; {len(wrong)} diverge in all"
-            judgement.complaints[:] = [headline, *(x for x in judgement.complaints if x.startswith(f"{wrong[0]}: "))]
+            judgement.complaints = [headline, *(x for x in judgement.complaints if x.startswith(f"{wrong[0]}: "))]
 
-    def _match(self, seen: Observation, ignored: set[str]) -> dict[str, tuple[Array, Tolerance]]:
+    def _match(self, seen: Observation, ignored: Set[str]) -> dict[str, tuple[Array, Tolerance]]:
         """The outputs to compare, once their names, shapes and dtypes are right."""
         plan = self._plan
         if not (self._reference or self._case.outputs) and len(seen.tensors) == len(plan.names) == 1:
@@ -162,9 +178,8 @@ class Judge:
         names = dict.fromkeys((*in_order_of_execution, *self._referenced, *plan.names, *seen.tensors))
         entries = dict(at_every_depth(seen.result)) if seen.result and names.keys() - seen.tensors.keys() else {}
         names |= dict.fromkeys(self._extra_members(entries) if entries else ())
-        for glob in plan.globs:
-            if not matching(names, glob):
-                raise SetupError(f"'{glob}' under `outputs` matches none of: {', '.join(names)}")
+        if plan.globs:
+            plan.require_globs_to_match(names)
         matched = {}
         for name in names:
             if (name in ignored and name not in entries) or (tolerance := plan.tolerance(name)) is None:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from orchestrator.execute.inputs import Input, InputSet, make_buffer, with_declared
+from orchestrator.execute.order import order_for
 from orchestrator.execute.outputs import OutputPlan
 from orchestrator.execute.workbench import Workbench
-from orchestrator.model.case import Case
-from orchestrator.model.errors import CaseFailed, SetupError
+from orchestrator.model.case import Case, TensorSpec
+from orchestrator.model.errors import CaseFailed, SetupError, Unsupported
 from orchestrator.operators.base import Operator
 from orchestrator.operators.binding import Binding
 from orchestrator.plugin.device import Buffers, Job, Readback, TensorType
@@ -56,7 +57,7 @@ class Launcher:
         self.device_kind = info["kind"]
         self.clock: str | None = None  # of the last launch; a cost model's running time means nothing
         self.run = run = case.run[bench.registry.setup(case.device).plugin] if case.run else {}
-        # A stock operator takes its inputs in the operator's order, and a user's kernel as they are written.
+        # A stock operator takes its inputs in the operator's order, and a user's kernel mostly as they are written.
         binding = self.operator.binding if self.operator else None
         self._stock_binding = binding if binding and not self.spec.names_code(run) else None
         if self._stock_binding:
@@ -118,9 +119,20 @@ class Launcher:
         if self.operator:
             self.operator.is_tame = is_tame
         if self._stock_binding:
-            arranged = self._stock_binding.arranged(self._inputs.values(), self._stand_in)
-            self._inputs.clear()
-            self._inputs |= arranged
+            self._rearrange(self._stock_binding.arranged(self._inputs.values(), self._stand_in))
+        elif "call" in self.run:
+            self._rearrange({name: self._inputs[name] for name in self.order_for(self.run["call"])})
+
+    def order_for(self, call: object) -> tuple[str, ...]:
+        """The inputs' names, in the order in which the kernel's function or the reference's takes them."""
+        written = tuple(self.inputs)
+        return (
+            written if self.by_name or len(written) < 2 else order_for(call, written, self._case, self._bench.registry)
+        )
+
+    def _rearrange(self, inputs: dict[str, GuardedBuffer]) -> None:
+        self._inputs.clear()
+        self._inputs |= inputs
 
     def _stand_in(self, following: GuardedBuffer, value: float) -> GuardedBuffer:
         buffer = make_buffer("", Input(following.type, {"fill": value}), 0, None, self._case, self._bench, False)
@@ -128,13 +140,14 @@ class Launcher:
         return buffer
 
     def make_outputs(self) -> None:
-        types = self.plan.known_types() if self.kernel.writes_outputs else {}
-        for name in self.plan.names:
-            if name in self.plan.inplace:
-                self._outputs[name] = self._inputs[self.plan.inplace[name]]
+        plan = self.plan
+        types = plan.known_types() if self.kernel.writes_outputs else {}
+        for name in plan.names:
+            if name in plan.inplace:
+                self._outputs[name] = self._inputs[plan.inplace[name]]
             elif name in types:
-                self._outputs[name] = guarded(types[name], self.plan.spec(name), writable=True)
-            elif self.kernel.writes_outputs and not self.plan.is_ignored(name):
+                self._outputs[name] = guarded(types[name], plan.spec(name), writable=True)
+            elif self.kernel.writes_outputs and not plan.is_ignored(name):
                 raise SetupError(f"the kernel writes output '{name}', so `outputs` must give its shape and dtype")
 
     def input_values(self) -> dict[str, Array]:
@@ -170,7 +183,7 @@ class Launcher:
         returned = self.read()
         tensors, suspects = {}, []
         for name, array in returned.tensors.items():
-            tensors[name] = self._unpacked(name, np.asarray(array))
+            tensors[name] = self._as_declared(name, np.asarray(array)) if self._case.outputs else np.asarray(array)
         for name, buffer in self._outputs.items():
             values = tensors[name] = buffer.values()
             if name not in self.plan.inplace and holds_poison(values) and self.plan.tolerance(name):
@@ -230,15 +243,32 @@ class Launcher:
             raise CaseFailed("input-modified", f"the kernel changed input '{changed}'; {hint}")
         return returned
 
-    def _unpacked(self, name: str, array: Array) -> Array:
-        shape, dtype = self.plan.expected(name)
-        if array.dtype == np.uint8 and shape is not None and dtype is not None and self.plan.spec(name).get("packed"):
+    def _as_declared(self, name: str, array: Array) -> Array:
+        """An array of the kernel's own making, unpacked, once it has the layout that `outputs` asks for."""
+        spec, (shape, dtype) = self.plan.spec(name), self.plan.expected(name)
+        if not self._as_reference and name not in self._outputs and (fault := _layout_fault(name, array, spec)):
+            if not self.spec.names_code(self.run):
+                raise Unsupported(fault)
+            hint = "a kernel that writes into its output buffers gets them in that layout"
+            raise SetupError(f"{fault}; {hint}") if spec.get("offset") else CaseFailed("shape", f"{fault}; {hint}")
+        if array.dtype == np.uint8 and shape is not None and dtype is not None and spec.get("packed"):
             type = TensorType(shape, dtype)
             return unpack(array, type) if array.size == packed_size(type) else array
         return array
 
     def close(self) -> None:
         self.kernel.close()
+
+
+def _layout_fault(name: str, array: Array, spec: TensorSpec) -> str | None:
+    if spec.get("offset"):
+        return f"the kernel makes output '{name}' itself, so it cannot be given an offset"
+    if "strides" not in spec or not array.size:
+        return None
+    own, wanted = [stride // array.itemsize for stride in array.strides], spec["strides"]
+    if len(own) == len(wanted) and all(a == b or n == 1 for a, b, n in zip(own, wanted, array.shape, strict=True)):
+        return None
+    return f"the kernel returned output '{name}' with the strides {own}, not {wanted}"
 
 
 def _check_guards(buffer: GuardedBuffer, role: str, name: str) -> None:

@@ -1,8 +1,9 @@
 """What a case says about its outputs, in `outputs` and through its operator."""
 
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
+import functools
+from collections.abc import Callable, Collection, Mapping
 
+from orchestrator.execute.globs import Globs
 from orchestrator.execute.inputs import Input
 from orchestrator.model.case import Case, TensorSpec
 from orchestrator.model.errors import SetupError, suggest
@@ -101,9 +102,19 @@ class OutputPlan:
         """What matching globs say, in order, and then the output's own entry."""
         merged: TensorSpec = {}
         if self._written:
-            for key in (*(glob for glob in self.globs if fnmatchcase(name, glob)), name):
+            for key in (*self._matching(name), name) if self.globs else (name,):
                 merged |= self._written.get(key, {})
         return merged
+
+    @functools.cached_property
+    def _matching(self) -> Callable[[str], list[str]]:
+        return functools.cache(Globs(self.globs).matching)
+
+    def require_globs_to_match(self, names: Collection[str]) -> None:
+        used = {glob for name in names for glob in self._matching(name)}
+        for glob in self.globs:
+            if glob not in used:
+                raise SetupError(f"'{glob}' under `outputs` matches none of: {', '.join(names)}")
 
     def expected(self, name: str) -> Form:
         shape, dtype = implied = self._implied.get(name) or (None, None)

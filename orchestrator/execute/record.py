@@ -9,12 +9,15 @@ from orchestrator.execute.judge import Judgement
 from orchestrator.execute.launcher import Observation
 from orchestrator.model.result import Outcome, plain, strict
 from orchestrator.timing.statistics import summarise
+from orchestrator.verify.severity import LEAST, withdraw_offers, without_offers
 
 
 class Record:
+    _severity = LEAST  # of the failure
+
     def __init__(self, *, has_expect: bool) -> None:
         self.ran = self.passed = 0
-        self.failure: Ending | None = None  # the first
+        self.failure: Ending | None = None  # the worst
         self.results: list[dict[str, Any]] = []  # whole if `expect` is there to read them, else abridged
         self.checks: list[str] = []
         self.work: list[tuple[float, float]] = []  # the operations and bytes of one run, for each set of inputs
@@ -40,21 +43,35 @@ class Record:
         self.note(seen, judgement, failure)
 
     def note(self, seen: Observation, judgement: Judgement, failure: Ending | None) -> None:
-        result = {**seen.result, **judgement.result}
-        self._last_result = {}
-        if result:
+        result = self._last_result = {}
+        if seen.result or judgement.result:
             from orchestrator.execute.abridging import abridged  # other runs start sooner
 
-            self._last_result = abridged(result)
+            self._last_result = abridged(result := {**seen.result, **judgement.result})
         self.results.append(plain(result) if self._has_expect else self._last_result)
         for warning in judgement.vacuous:
             self.warn("vacuous", warning)
-        if not self.failure:
-            # A passing case reports its worst iteration, and a failing one its first failure.
+        if failure:
+            if self.is_worst(judgement):
+                self.failure, self._severity, self._outputs = failure, judgement.severity, dict(judgement.figures)
+        elif not self.failure:
             for name, figures in judgement.figures.items():
-                if failure or name not in self._outputs or figures["max_abs"] > self._outputs[name]["max_abs"]:
+                if name not in self._outputs or figures["max_abs"] > self._outputs[name]["max_abs"]:
                     self._outputs[name] = figures
-            self.failure = failure
+
+    def is_worst(self, judgement: Judgement) -> bool:
+        """Whether a failure with this judgement would be the one to report."""
+        return not self.failure or judgement.severity > self._severity
+
+    def cut_short(self, ending: Ending) -> Ending:
+        """What to report of a case that an exception has ended. No tolerance would have prevented that."""
+        if not (earlier := self.failure):
+            return ending
+        if ending.status == "skipped":
+            return earlier
+        withdraw_offers(self._outputs.values())
+        message = f"{ending.message}\n\nBefore that, {earlier.kind}: {without_offers(earlier.message)}"
+        return ending._replace(message=message)
 
     def add_timing(self, figures: Any) -> None:
         """`time` and the rates, as far as they are known."""

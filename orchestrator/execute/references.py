@@ -64,9 +64,11 @@ def _called(case: Case, launcher: Launcher) -> Reference:
     call, plan = case.reference["call"], launcher.plan
     if (tested := launcher.spec.plain_call(launcher.run)) and is_same_function(tested, call):
         raise SetupError(f"the reference {call} is the kernel under test, by another name; give it another function")
-    function = load_callable(call)
+    values, order = launcher.input_values(), launcher.order_for(call)
+    function = load_callable(call)  # last, since that makes its folder's modules the active ones
     restore_float_modes()
-    returned = bind(function, widened_copies(launcher.input_values()), case.params or {}, by_name=launcher.by_name)()
+    inputs = widened_copies({name: values[name] for name in order})
+    returned = bind(function, inputs, case.params or {}, by_name=launcher.by_name)()
     try:
         tensors, result = unpack_returned(returned, plan.return_names(), lambda tensor: to_array(tensor).copy())
     except CaseFailed as failure:

@@ -28,10 +28,7 @@ def run_case(case: Case, bench: Workbench) -> Outcome:
         raise
     except BaseException as exception:  # a kernel may call sys.exit
         np.seterr(all="ignore")  # as in `Trial`, which did not get that far
-        ending = classify(exception, bench.beacon.phase)
-        if earlier := record.failure:
-            message = f"{ending.message}\n\nBefore that, {earlier.kind}: {earlier.message}"
-            ending = earlier if ending.status == "skipped" else ending._replace(message=message)
+        ending = record.cut_short(classify(exception, bench.beacon.phase))
     outcome = record.outcome(ending)
     if made := bench.artifacts.take_made():
         outcome["artifacts"] = made

@@ -1,6 +1,7 @@
 """A loaded kernel's launches, each with its verdict."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from orchestrator.execute.peer import Peer
 from orchestrator.execute.record import Record
 from orchestrator.execute.references import Reference, implied_types, make_reference
 from orchestrator.execute.workbench import Workbench
-from orchestrator.model.case import Case
+from orchestrator.model.case import FAILURES, Case
 from orchestrator.model.errors import CaseFailed
 from orchestrator.model.result import FOREIGN_KINDS, plain
 from orchestrator.process.beacon import Phase
@@ -56,7 +57,8 @@ class Trial:
         try:
             return self._iterate() if case.raises is None else self._expect_exception(case.raises)
         except BaseException as exception:
-            if classify(exception, self._bench.beacon.phase).kind not in (None, *FOREIGN_KINDS):
+            kind = classify(exception, self._bench.beacon.phase).kind
+            if kind not in (None, *FOREIGN_KINDS) and not self._record.failure:
                 self._save_bundle()
             raise
 
@@ -81,7 +83,8 @@ class Trial:
 
     def _iterate(self) -> None:
         case, record = self._case, self._record
-        self._launcher.warm_up()
+        if case.warmup:
+            self._launcher.warm_up()
         for iteration in range(1, self._count + 1):
             if (peer := self._timed_peer) and iteration > len(peer.seconds):
                 peer.observe()  # in turns, so that whatever disturbs one side disturbs the other
@@ -115,9 +118,10 @@ class Trial:
 
     def _assess(self, seen: Observation, occasion: str) -> tuple[Judgement, Ending | None]:
         case, failure = self._case, None
-        repeats = self._count > 1 or case.benchmark is not False
-        bits = [(name, x.shape, x.dtype, digest(x)) for name, x in seen.tensors.items()] if repeats else []
-        everything = bits, repr(plain(seen.result)) if repeats else None
+        bits = everything = None
+        if self._count > 1 or case.benchmark is not False:
+            bits = [(name, x.shape, x.dtype, digest(x)) for name, x in seen.tensors.items()]
+            everything = bits, repr(plain(seen.result))
         # The same bits get the same verdict, so the operator's reference is computed only for what is new.
         if self._judged is None or everything != self._judged[0] or seen.unwritten:
             np.seterr(all="ignore")  # the kernel may have changed this
@@ -129,11 +133,11 @@ class Trial:
             self._first_bits = self._first_bits or (bits, _scalar_outputs(seen, judgement))
             if not failure and self._first_bits != (bits, _scalar_outputs(seen, judgement)):
                 failure = self._failure("nondeterministic", ["the outputs have other bits than at first"], occasion)
-        if failure:
+        if failure and self._record.is_worst(judgement):
             self._save_bundle()
         return judgement, failure
 
-    def _failure(self, kind: str, complaints: list[str], occasion: str) -> Ending:
+    def _failure(self, kind: str, complaints: Sequence[str], occasion: str) -> Ending:
         where = ", ".join(filter(None, [self._file and Path(self._file).name, occasion]))
         return Ending("failed", kind, "\n".join([*complaints, f"in {where}"] if where else complaints))
 
@@ -156,12 +160,13 @@ class Trial:
             self._record.results.append({})
 
     def _save_bundle(self) -> None:
-        """Of the case's first failure."""
-        if not self._record.failure:
-            with self._bench.beacon.off_the_clock(Phase.BUNDLE):
-                from orchestrator.execute.bundles import save_bundle  # a run without failures starts sooner
+        """It replaces that of a milder failure of the case."""
+        with self._bench.beacon.off_the_clock(Phase.BUNDLE):
+            from orchestrator.execute.bundles import save_bundle  # a run without failures starts sooner
 
-                save_bundle(self._case, self._launcher, self.reference, self._outputs, self._number, self._bench)
+            if self._record.failure and not self._bench.artifacts.is_replaying(self._case):
+                self._bench.artifacts.discard(self._case, FAILURES)
+            save_bundle(self._case, self._launcher, self.reference, self._outputs, self._number, self._bench)
 
 
 def _scalar_outputs(seen: Observation, judgement: Judgement) -> str:

@@ -1,9 +1,11 @@
 """Calls the Python functions that suites name."""
 
+import dis
 import functools
 import inspect
 import os
 import re
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
@@ -81,12 +83,33 @@ def bind(
         try:
             return call()
         except TypeError as error:
-            if not re.search(_WRONG_ARGUMENTS, str(error)):
+            is_own = file_of_raise_statement(error) or _was_entered(function, error)
+            if is_own or not re.search(_WRONG_ARGUMENTS, str(error)):
                 raise
             given = ", ".join([*tensors, *(f"{name}=..." for name in params)])
             raise SetupError(f"the function does not take the case's arguments ({given}): {error}") from None
 
     return call_in_doubt
+
+
+def file_of_raise_statement(error: BaseException) -> str | None:
+    """None unless a `raise` in Python code made the error, rather than the interpreter or compiled code."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not last:
+        return None
+    code = last.tb_frame.f_code
+    is_raise = any(
+        each.offset == last.tb_lasti and each.opname == "RAISE_VARARGS" for each in dis.get_instructions(code)
+    )
+    return code.co_filename if is_raise else None
+
+
+def _was_entered(function: Callable[..., Any], error: BaseException) -> bool:
+    """Whether the error comes from within a function that is behind decorators."""
+    code = getattr(inspect.unwrap(function), "__code__", None) if hasattr(function, "__wrapped__") else None
+    return any(frame.f_code is code for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 @functools.lru_cache(256)

@@ -1,12 +1,13 @@
 """The checks that concern several keys of a case at once."""
 
+import os
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from orchestrator.execute.expectations import reads_result
 from orchestrator.expression import Scope, expression
-from orchestrator.model.case import Call
+from orchestrator.model.case import REPLAY, Call
 from orchestrator.model.errors import SetupError, refusal, suggest
 from orchestrator.plugin.registry import Registry
 from orchestrator.plugin.specs import OperatorSpec
@@ -18,10 +19,16 @@ from orchestrator.suite.schema import params_schema
 
 
 class Consistency:
-    """`written` is the case's template, for the places of problems, and `unread` the axes that nothing in it reads."""
+    """`written` is the case's template, for the places of problems, and `unread` the axes that nothing in it reads.
 
-    def __init__(self, written: Map, unread: Collection[str], book: Rulebook, registry: Registry) -> None:
+    `inherited` are its keys that come from `defaults` alone.
+    """
+
+    def __init__(
+        self, written: Map, unread: Collection[str], book: Rulebook, registry: Registry, inherited: Collection[str] = ()
+    ) -> None:
         self._written, self._unread, self._book, self._registry = written, unread, book, registry
+        self._inherited = inherited
 
     def _refuse(self, key: str, cause: str) -> Exception:
         return refusal(place_in(self._written, key, self._written.place), cause)
@@ -44,8 +51,8 @@ class Consistency:
             self._check_device_reference(reference, fields, constants["device"])
         if isinstance(reference, dict) and "call" in reference:
             self._check_function_reference(reference["call"], fields, constants["plugin"])
-        if isinstance(reference, dict) and not reference.get("raises", "absent").strip():
-            raise self._refuse("reference", "an empty `raises` matches any exception; give its type or its words")
+        if reference == "none":
+            self._check_tolerance_applies(fields)
         if expect:
             names = {name for source in expect for name in expression(source).names}
             if clashes := names & MEASURED_NAMES & {*axes, *constants}:
@@ -66,6 +73,19 @@ class Consistency:
             # Workers take turns at another device that has only so many slots.
             derived["exclusive"] = derived.get("exclusive") or bool(self._registry.slots(reference["device"]))
         return derived
+
+    def _check_tolerance_applies(self, fields: Mapping[str, Any]) -> None:
+        """A limit needs a reference. It may be there for other cases, through a sweep, `defaults` or an override."""
+        if self._written.get("reference") != "none" or os.path.basename(self._written.place.file) == REPLAY:
+            return
+        for key, tolerance in _tolerances(fields):
+            is_for_others = self._written.get(key) is None or (
+                key in self._inherited and "reference" not in self._inherited
+            )
+            is_limit = tolerance.keys() - {"call"} if isinstance(tolerance, dict) else tolerance not in (None, "none")
+            if is_limit and not is_for_others:
+                cause = "with `reference: none` nothing is compared, so this tolerance would never apply"
+                raise self._refuse(key, f"{cause}; remove one of them")
 
     def _check_kernel_kept(self, run: Mapping[str, Any] | None) -> None:
         """An empty variable or cell must not turn the user's kernel into the stock operator."""
@@ -129,6 +149,11 @@ class Consistency:
             raise self._refuse("reference", cause)
 
 
+def _tolerances(fields: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """The case's and those of its outputs, each with the key that it stands under."""
+    of_outputs = (("outputs", spec.get("tolerance")) for spec in fields.get("outputs", {}).values())
+    return [("tolerance", fields.get("tolerance")), *of_outputs]
+
+
 def _has_own_check(fields: Mapping[str, Any]) -> bool:
-    tolerances = [fields.get("tolerance"), *(spec.get("tolerance") for spec in fields.get("outputs", {}).values())]
-    return any(isinstance(tolerance, dict) and "call" in tolerance for tolerance in tolerances)
+    return any(isinstance(tolerance, dict) and "call" in tolerance for _, tolerance in _tolerances(fields))

@@ -136,12 +136,12 @@ def guarded(type: TensorType, spec: TensorSpec, writable: bool) -> GuardedBuffer
 
 def layout_of(array: Array) -> TensorSpec:
     """The `strides` and `offset` that give a buffer the layout of a view. The offset keeps only its alignment."""
-    if array.flags.c_contiguous:
-        return {}
-    if any(stride % array.itemsize for stride in array.strides):
-        raise SetupError(f"its strides of {list(array.strides)} bytes are not whole elements of {array.dtype}")
-    layout: TensorSpec = {"strides": [stride // array.itemsize for stride in array.strides]}
-    if isinstance(array.base, np.ndarray):
+    layout: TensorSpec = {}
+    if not array.flags.c_contiguous:
+        if any(stride % array.itemsize for stride in array.strides):
+            raise SetupError(f"its strides of {list(array.strides)} bytes are not whole elements of {array.dtype}")
+        layout["strides"] = [stride // array.itemsize for stride in array.strides]
+    if isinstance(array.base, np.ndarray) and array.size:
         skipped = np.lib.array_utils.byte_bounds(array)[0] - np.lib.array_utils.byte_bounds(array.base)[0]
         if offset := skipped % ALIGNMENT // array.itemsize:
             layout["offset"] = offset

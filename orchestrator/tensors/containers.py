@@ -3,7 +3,11 @@
 import re
 from pathlib import Path
 
+from orchestrator.tensors.dtypes import Array
+
 _HEAD = 512  # bytes, which reach the signature of a tar archive
+_TEXT_HEAD = 4096  # bytes, which reach past most comments
+_NUMBERS = re.compile(rb"[-+.,;()\[\] \t\r\n0-9a-fxijn]+", re.IGNORECASE)  # decimal or hexadecimal, inf and nan too
 
 _SIGNATURES = {
     rb"\x93NUMPY": ".npy",
@@ -75,6 +79,18 @@ def suffix_by_content(path: Path) -> str:
     if last == b"." and re.match(rb"\x80([\x02\x03][c}\](]|[\x04\x05]\x95)", head):
         return ".pkl"
     return ""
+
+
+def is_table_of_numbers(data: Array) -> bool:
+    """Whether bytes are numbers written as text, below comments and a line of titles if there are any."""
+    head = data[:_TEXT_HEAD].tobytes()
+    lines = re.sub(rb"(#|//|%)[\t -~]*", b"", head.removeprefix(b"\xef\xbb\xbf")).lstrip()
+    title, _, rest = lines.partition(b"\n")
+    tables = [lines, rest] if re.fullmatch(rb"[\t\r -~]*", title) else [lines]
+    return any(
+        len(table) >= 8 and re.fullmatch(_NUMBERS, table) and re.search(rb"\d[.)\]]?[ \t\r\n,;]", table)
+        for table in tables
+    )
 
 
 def _kind_of_zip(path: Path) -> str:

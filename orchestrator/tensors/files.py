@@ -1,10 +1,12 @@
 """Tensor files: `.npy`, `.npz`, safetensors, raw binary, and the formats that plugins add."""
 
+import functools
 import io
 import math
-from collections.abc import Collection, Iterable, Mapping
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import IO, Any, Literal, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
@@ -12,9 +14,13 @@ from orchestrator.model.case import TensorSpec
 from orchestrator.model.errors import SetupError, suggest
 from orchestrator.plugin.device import TensorType
 from orchestrator.plugin.specs import FormatSpec
-from orchestrator.tensors.containers import describe_container, suffix_by_content
+from orchestrator.process.digests import stamp_of
+from orchestrator.tensors.containers import describe_container, is_table_of_numbers, suffix_by_content
 from orchestrator.tensors.dtypes import Array, Dtype, is_numpys_own, numpy_dtype, traits
 from orchestrator.tensors.packing import packed_size, unpack
+
+if TYPE_CHECKING:
+    import zipfile
 
 UNNAMED = ""  # the name of the tensor in a file that holds one and no names
 
@@ -22,6 +28,7 @@ T = TypeVar("T")
 Keys = Collection[str] | None  # the tensors to read, or None for all
 
 _ALWAYS_RAW = ".bytes"  # the suffix for reading even a container's bytes as they are
+_TICK = 0.02  # seconds within which a second write may leave a file's times as they are
 _MAX_HEADER = 100_000_000  # as in the safetensors library
 _SAFETENSORS_DTYPES = {
     **{f"{sign.upper() or 'I'}{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
@@ -97,6 +104,9 @@ def interpret(
         if not is_typed(array):
             raise SetupError(f"{file} does not say which dtype its data has; give `dtype`")
     elif isinstance(array, _Raw):
+        # As uint8, text may well be what a kernel works on.
+        if dtype != np.uint8 and not file.lower().endswith(_ALWAYS_RAW) and is_table_of_numbers(array):
+            raise SetupError(f"cannot read {file}: {_without_reader('text')}")
         return _shape_raw(np.asarray(array), file, dtype, shape, packed and traits(dtype).bits < 8)
     elif array.dtype.type is np.void:
         if array.dtype.itemsize != dtype.itemsize or array.dtype.names:
@@ -113,6 +123,8 @@ def _is_foreign_float(dtype: Dtype) -> bool:
 
 
 def _shape_raw(data: Array, file: str, dtype: Dtype, shape: tuple[int, ...] | None, packed: bool) -> Array:
+    if shape is None and not data.size:
+        raise SetupError(f"{file} is empty")
     bits = traits(dtype).bits if packed else dtype.itemsize * 8
     type = TensorType((data.size * 8 // bits,) if shape is None else shape, dtype)
     needed = packed_size(type) if packed else math.prod(type.shape) * dtype.itemsize
@@ -162,7 +174,11 @@ def _refuse_container(path: Path, suffix: str, formats: Mapping[str, FormatSpec]
         return
     if found in _READERS or found in formats:
         raise ValueError(f"it is {kind}, not raw data; give it the suffix {found}")
-    raise ValueError(
+    raise ValueError(_without_reader(kind))
+
+
+def _without_reader(kind: str) -> str:
+    return (
         f"it is {kind}, which there is no reader for. Save its tensors as .safetensors or .npz; "
         f"or to take its very bytes as data, give it the suffix {_ALWAYS_RAW}"
     )
@@ -175,36 +191,72 @@ def _read_array(stream: IO[bytes]) -> Array:
     if not is_float8:
         return np.lib.format.read_array(stream, allow_pickle=False)
     as_bytes = io.BytesIO(stream.read().replace(b"'<f1'", b"'|u1'", 1))
-    return np.lib.format.read_array(as_bytes, allow_pickle=False).view(numpy_dtype("float8_e5m2"))
+    array = np.lib.format.read_array(as_bytes, allow_pickle=False)
+    stream.seek(as_bytes.tell())
+    return array.view(numpy_dtype("float8_e5m2"))
 
 
 def _read_npy(path: Path, keys: Keys) -> dict[str, Array]:
     with path.open("rb") as stream:
-        return _lone(_read_array(stream), keys)
+        array = _read_array(stream)
+        if stream.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
+            raise ValueError("it holds several arrays, one after another; save them together with np.savez")
+    return _lone(array, keys)
+
+
+def _index(read: Callable[[Path], T], path: Path, keys: Keys) -> T:
+    """A file's table of contents. A sweep may take one key for each case, so then it is kept while the file stays."""
+    if keys is None or abs(time.time() - path.stat().st_ctime) < _TICK:
+        return read(path)
+    index: T = _kept_index(read, path, stamp_of(str(path)))
+    return index
+
+
+@functools.lru_cache(8)
+def _kept_index(read: Callable[[Path], Any], path: Path, stamp: object) -> Any:
+    return read(path)
+
+
+def _open_npz(path: Path) -> tuple["zipfile.ZipFile", dict[str, "zipfile.ZipInfo"]]:
+    """The archive closes once nothing refers to it."""
+    import zipfile  # slow to import
+
+    archive = zipfile.ZipFile(path)
+    return archive, _unique((member.filename.removesuffix(".npy"), member) for member in archive.infolist())
 
 
 def _read_npz(path: Path, keys: Keys) -> dict[str, Array]:
-    import zipfile  # slow to import
-
-    with zipfile.ZipFile(path) as archive:
-        members = _unique((member.removesuffix(".npy"), member) for member in archive.namelist())
-        return {name: _read_array(archive.open(members[name])) for name in _chosen(members, keys)}
+    archive, members = _index(_open_npz, path, keys)
+    return {name: _read_array(archive.open(members[name])) for name in _chosen(members, keys)}
 
 
-def _read_safetensors(path: Path, keys: Keys) -> dict[str, Array]:
+def npz_bytes(path: Path, keys: Keys) -> int:
+    """Of the tensors once they are read, since the file may be compressed."""
+    _, members = _index(_open_npz, path, keys)
+    return sum(members[name].file_size for name in (members if keys is None else keys) if name in members)
+
+
+def _safetensors_header(path: Path) -> tuple[dict[str, Any], int]:
+    """With the place at which the data starts."""
     import json
 
-    # Read here because the safetensors library cannot give float8 to NumPy.
-    size, tensors = path.stat().st_size, {}
     with path.open("rb") as stream:
         start = 8 + int.from_bytes(stream.read(8), "little")
-        if start > size:
+        if start > path.stat().st_size:
             raise ValueError("it is not a safetensors file, or is cut short")
         if start - 8 > _MAX_HEADER:
             raise ValueError(f"its header has {start - 8:,} bytes, and the format allows {_MAX_HEADER:,}")
         header = json.loads(stream.read(start - 8), object_pairs_hook=_unique)
-        header.pop("__metadata__", None)
-        _check_entries(header)
+    header.pop("__metadata__", None)
+    _check_entries(header)
+    return header, start
+
+
+def _read_safetensors(path: Path, keys: Keys) -> dict[str, Array]:
+    # Read here because the safetensors library cannot give float8 to NumPy.
+    header, start = _index(_safetensors_header, path, keys)
+    size, tensors = path.stat().st_size, {}
+    with path.open("rb") as stream:
         for name in _chosen(header, keys):
             stored, shape, (begin, end) = (header[name][field] for field in ("dtype", "shape", "data_offsets"))
             if stored not in _SAFETENSORS_DTYPES:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.expression import Expression, ExpressionError
+from orchestrator.model.case import Call
 from orchestrator.model.errors import SetupError
 from orchestrator.plugin.specs import FillSpec
 from orchestrator.plugin.usercode import load_callable
@@ -24,6 +25,7 @@ from orchestrator.tensors.dtypes import (
     unsigned_like,
     wide_dtype,
 )
+from orchestrator.tensors.foreign import to_array
 from orchestrator.tensors.randomness import fresh, seeded, signed_words
 
 Writer = Callable[[Array, int, Any, str], None]  # a block, its start, the argument, and the name of its stream
@@ -63,15 +65,24 @@ def fill_array(out: Array, fill: Any, key: str, extras: Mapping[str, FillSpec]) 
         if out.size < values.size:
             raise SetupError(f"{out.dtype} has {values.size} values, and the shape holds only {out.size}")
         out[...] = np.resize(values, out.shape)
+    elif name == "call":
+        out[...] = convert_exactly(call_fill(argument, out.shape, out.dtype, key), out.dtype)
     else:
-        if name == "call":
-            made = np.asarray(load_callable(argument)(fresh(key), out.shape, out.dtype))
-        else:
-            made = np.asarray(extras[name].load()(fresh(key), out.shape, out.dtype, argument))
-        if made.shape != out.shape:
-            raise SetupError(f"the fill gave the shape {list(made.shape)}, not {list(out.shape)}")
-        out[...] = convert_exactly(made, out.dtype)
+        made = extras[name].load()(fresh(key), out.shape, out.dtype, argument)
+        out[...] = convert_exactly(_of_shape(made, out.shape), out.dtype)
     return None
+
+
+def call_fill(call: Call, shape: tuple[int, ...], dtype: Dtype, key: str) -> Array:
+    """What a user's function gives, in its own dtype and layout."""
+    return _of_shape(load_callable(call)(fresh(key), shape, dtype), shape)
+
+
+def _of_shape(made: Any, shape: tuple[int, ...]) -> Array:
+    array = to_array(made)
+    if array.shape != shape:
+        raise SetupError(f"the fill gave the shape {list(array.shape)}, not {list(shape)}")
+    return array
 
 
 def _fill_stripes(flat: Array, write: Writer, argument: Any, key: str) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.model.dtypes import DTYPES
+from orchestrator.model.errors import SetupError
 from orchestrator.tensors.dtypes import Array, numpy_dtype, unsigned_like
 
 _PACKED = {"float4_e2m1fn_x2"}  # two elements in each byte
@@ -25,5 +26,7 @@ def to_array(tensor: Any) -> Array:
             return np.from_dlpack(tensor, device="cpu")
         if not hasattr(tensor, "__array__"):
             return np.from_dlpack(tensor)
+    elif isinstance(tensor, np.ndarray) and hasattr(tensor, "mask") and np.ma.is_masked(tensor):
+        raise SetupError("a masked array is no tensor, since its mask would be lost; use `.filled(value)` or `.data`")
     array = np.asarray(tensor)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

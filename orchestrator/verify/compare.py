@@ -18,7 +18,7 @@ from orchestrator.verify.similarity import FIGURES, Moments
 from orchestrator.verify.survey import Survey
 from orchestrator.verify.tally import Tally
 from orchestrator.verify.tolerance import Tolerance
-from orchestrator.verify.whole import WholeCheck, below_limits
+from orchestrator.verify.whole import WholeCheck, below_limits, share_of_miss
 
 ALL_NAN = "the reference is all NaN, so it checks nothing"
 MOSTLY_UNCHECKED = "most elements pass only because the inputs leave their answer undefined, as by an overflow"
@@ -63,7 +63,8 @@ def compare(
     if tally.share:
         figures["share"] = tally.share
     complaints = _judge_similarity(tally, tolerance, figures)
-    if evidence and tally.has_too_many_misses(tolerance.outliers):
+    has_misses = tally.has_too_many_misses(tolerance.outliers)
+    if evidence and has_misses:
         from orchestrator.verify.diagnosis import diagnose  # a run without failures starts sooner
 
         text, findings = diagnose(evidence, tally, tolerance, model, scalar=not actual.ndim, memory=memory)
@@ -79,6 +80,10 @@ def compare(
         figures |= more_figures
         complaints += more_complaints
         accepts_zeros = accepts_zeros and not complaints and whole_check.accepts_zeros(actual, whole)
+    # Equal tensors pass our own figures, even where those are undefined.
+    limits = {name: limit for name, limit in tolerance.figures.items() if not (tally.equal and name in FIGURES)}
+    if complaints and (share := share_of_miss(figures, limits)):
+        figures["share"] = max(share, tally.share) if has_misses else share
     degenerate = None
     if tally.reference_specials > actual.size / 2:
         degenerate = "mostly NaN or infinite"

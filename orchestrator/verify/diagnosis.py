@@ -15,6 +15,7 @@ from orchestrator.verify.evidence import Element, Evidence
 from orchestrator.verify.heat import heat_map
 from orchestrator.verify.places import Pattern, describe_span, place_pattern
 from orchestrator.verify.precision import narrow_precision
+from orchestrator.verify.severity import OFFER
 from orchestrator.verify.sizes import TypicalSizes
 from orchestrator.verify.tally import Tally
 from orchestrator.verify.tolerance import Tolerance
@@ -54,7 +55,7 @@ def diagnose(
         for each in evidence.worst
     ]
     if not unwritten and (passing := _would_pass(evidence, tally, tolerance)):
-        lines.append(f"would pass with tolerance: {' or '.join(map(flow, passing))}")
+        lines.append(OFFER + " or ".join(map(flow, passing)))
         figures["would_pass"] = passing
     return "\n".join(lines), figures
 

@@ -3,10 +3,12 @@
 import functools
 from collections.abc import Iterable
 
+import numpy as np
+
 from orchestrator.model.dtypes import DTYPES
 from orchestrator.model.errors import CaseFailed
-from orchestrator.tensors.dtypes import FLOAT32, Array, Dtype, numpy_dtype, traits
-from orchestrator.verify.distance import equal_values
+from orchestrator.tensors.dtypes import FLOAT32, Array, Dtype, as_float, numpy_dtype, traits
+from orchestrator.verify.distance import equal_values, rounded_to
 from orchestrator.verify.tolerance import Tolerance
 
 
@@ -41,13 +43,35 @@ def fits_reference(dtype: Dtype, reference: Dtype, *, typed: bool) -> bool:
 
 def least_dtype(dtype: Dtype, inputs: Iterable[Dtype], tolerance: Tolerance) -> Dtype:
     """`dtype`, unless a kernel would loosen its own tolerance by choosing one so narrow: then the one that it needs."""
-    follows_dtype = tolerance.auto is not None or tolerance.ulp is not None or tolerance.exact or tolerance.bitwise
-    if not follows_dtype or not traits(dtype).inexact:
+    if not _follows_dtype(tolerance) or not traits(dtype).inexact:
         return dtype
     # Floats of under 16 bits are for storage: what is computed from them is kept in a wider type.
     floats = [numpy_dtype("bfloat16") if is_small_float(each) else each for each in inputs if traits(each).inexact]
     coarsest = min(floats or [FLOAT32], key=lambda each: traits(each).precision)
     return coarsest if traits(dtype).precision < traits(coarsest).precision else dtype
+
+
+def _follows_dtype(tolerance: Tolerance) -> bool:
+    return tolerance.auto is not None or tolerance.ulp is not None or tolerance.exact or tolerance.bitwise
+
+
+def why_too_narrow(actual: Array, reference: Array, tolerance: Tolerance) -> str | None:
+    """For an output that is narrower than its reference, where no input says which dtype it should have."""
+    if not actual.size or not traits(actual.dtype).inexact:
+        return None
+    limits, first = traits(actual.dtype), as_float(actual.flat[:1]).item()
+    if not first or np.isinf(first):  # which spares most outputs a pass over the reference
+        sizes = np.abs(as_float(reference))
+        least, most = np.fmin.reduce(sizes, None), np.fmax.reduce(sizes, None)
+        if limits.high < least < np.inf:
+            return "in which every expected value overflows"
+        if _follows_dtype(tolerance) and 0 < most <= 2.0 ** (limits.min_exponent + 1 - limits.precision):
+            return "in which every expected value underflows"
+    # One unit in the last place of a small float is 6 to 50 percent.
+    is_loose = tolerance.auto is not None and is_small_float(actual.dtype)
+    if is_loose and not equal_values(actual, rounded_to(reference, actual.dtype)).all():
+        return "which is too coarse for `auto`, and is not the expected values rounded to it"
+    return None
 
 
 def is_small_float(dtype: Dtype) -> bool:

@@ -116,7 +116,8 @@ def _floor_of_top_group(sizes: Array) -> float:
 
 def _ranks(count: Array | int) -> Array:
     """Where the eighths of so many sorted sizes lie."""
-    return (np.maximum(count, 1) - 1)[..., None] * np.arange(9) // 8
+    ranks: Array = np.multiply.outer(np.maximum(count, 1) - 1, np.arange(9)) // 8
+    return ranks
 
 
 def _eighths(lines: Array, count: Array | None = None) -> Array:
@@ -145,8 +146,7 @@ def _steps(sizes: Array) -> Array:
 
 def _have_common_size(eighths: Array) -> Array:
     """Values that spread over many orders of magnitude, as those of an exponential do, have none."""
-    have: Array = (eighths[..., 2:] <= _COMMON * eighths[..., :-2]).any(-1)
-    return have
+    return np.asarray((eighths[..., 2:] <= _COMMON * eighths[..., :-2]).any(-1))
 
 
 def _of_lines(sizes: Array) -> Array:

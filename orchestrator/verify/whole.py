@@ -4,14 +4,14 @@ import math
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from orchestrator.model.case import Call
 from orchestrator.model.errors import SetupError
 from orchestrator.plugin.specs import MetricSpec
-from orchestrator.plugin.usercode import load_callable
+from orchestrator.plugin.usercode import file_of_raise_statement, import_user_module, load_callable
 from orchestrator.tensors.dtypes import Array, traits, widened_copies
 from orchestrator.tensors.entries import as_tensor, at_every_depth
 from orchestrator.tensors.fills import fill_array
@@ -20,6 +20,8 @@ from orchestrator.verify.tolerance import Tolerance
 
 _FEW_INPUTS = 64
 
+_Answer = Literal["accepts", "rejects", "breaks"]
+
 
 def below_limits(measured: Mapping[str, float], limits: Mapping[str, float]) -> list[str]:
     return [
@@ -27,6 +29,21 @@ def below_limits(measured: Mapping[str, float], limits: Mapping[str, float]) -> 
         for name, limit in limits.items()
         if not measured[name] >= limit
     ]
+
+
+def share_of_miss(measured: Mapping[str, float], limits: Mapping[str, float]) -> float:
+    """How many times the allowed error the figures show: above 1, or 0 if all reach their limits."""
+    shares = (_share(name, measured[name], limit) for name, limit in limits.items() if not measured[name] >= limit)
+    return max((math.inf if math.isnan(x) else max(x, math.nextafter(1, 2)) for x in shares), default=0.0)
+
+
+def _share(name: str, figure: float, limit: float) -> float:
+    if name == "snr_db":
+        return float(np.power(10.0, (limit - figure) / 20))
+    if name not in FIGURES:
+        return 1 + (limit - figure) / (abs(limit) or 1)  # nothing is known of the scale of a plugin's metric
+    ratio = (1 - figure) / (1 - limit) if limit < 1 else math.inf
+    return ratio if name == "euclidean" else math.sqrt(ratio)  # 1 - cosine grows with the square of the error
 
 
 def needs_whole(tolerance: Tolerance) -> bool:
@@ -94,21 +111,27 @@ class WholeCheck:
             raise SetupError(f"{said}; a check asserts, and returns nothing, a dict, or true or false")
         return returned, None if np.all(returned) else f"{name} returned False"
 
-    def _accepts(self, call: Call, wrong: Array, expected: Array | None) -> bool:
+    def _answer(self, call: Call, wrong: Array, expected: Array | None) -> _Answer:
         try:
-            return not self._ask(call, wrong, expected)[1]
-        except Exception:  # a real output that makes it raise would not pass either
-            return False
+            return "rejects" if self._ask(call, wrong, expected)[1] else "accepts"
+        except Exception as error:
+            is_meant = file_of_raise_statement(error) == getattr(import_user_module(call.module), "__file__", "")
+            return "rejects" if is_meant else "breaks"
 
     def _try_wrong_outputs(self, call: Call, actual: Array, expected: Array | None, returned: Any) -> None:
         """A check that cannot fail, such as one that lacks its `assert`, must not pass for one that held."""
-        self._call_accepts_zeros = self._accepts(call, np.zeros_like(actual), expected)
+        to_zeros = self._answer(call, np.zeros_like(actual), expected)
+        self._call_accepts_zeros = to_zeros == "accepts"
         adds_to_limits = returned is not None and self._has_limits and expected is not None
-        if not self._call_accepts_zeros or adds_to_limits or any(self._is_expected(str(key)) for key in self.result):
+        if to_zeros == "rejects" or adds_to_limits or any(self._is_expected(str(key)) for key in self.result):
             return
-        if all(self._accepts(call, wrong, expected) for wrong in _wrong_outputs(actual)):
+        answers = (self._answer(call, wrong, expected) for wrong in _wrong_outputs(actual))
+        to_random = next(answers)
+        # A check may leave the raising to a function that it calls. That must then happen on ordinary data, since
+        # much code breaks on a NaN or on zeros alone.
+        if not (to_random == "rejects" or to_zeros == to_random == "breaks" or "rejects" in answers):
             raise SetupError(
-                f"the check {call.function} also accepts zeros, random data, the extremes of {actual.dtype} and its "
+                f"the check {call.function} rejects neither zeros, random data, the extremes of {actual.dtype} nor its "
                 "special values, so it checks nothing; it must assert, or return true or false"
             )
 

@@ -18,6 +18,7 @@ from orchestrator import (
     UserFunction,
     flush_host_caches,
     host_processor,
+    to_array,
 )
 from orchestrator_cpu.stale import poison_free_memory
 from orchestrator_cpu.stock import find_operator
@@ -68,9 +69,14 @@ class UserKernel(Kernel):
             self._returned = self._call()
 
     def read(self, buffers: Buffers) -> Readback:
-        readback = self._function.unpack(self._returned, np.asarray)
+        readback = self._function.unpack(self._returned, _as_array)
         self._returned_sizes[:] = [array.nbytes for array in readback.tensors.values()]
         return readback
+
+
+def _as_array(returned: Any) -> np.ndarray[Any, Any]:
+    # `to_array` refuses a masked array, whose mask `asarray` would drop.
+    return to_array(returned) if hasattr(returned, "mask") else np.asarray(returned)
 
 
 class StockKernel(Kernel):
