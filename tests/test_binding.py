@@ -106,6 +106,17 @@ def test_the_order_written_holds_where_the_other_side_goes_by_it(project):
     assert project.verdicts(suite) == {"c": "passed"}
 
 
+@pytest.mark.parametrize("reference", ["numpy:subtract", "k.py:as_written"])
+def test_a_bundle_passes_the_inputs_as_its_case_did(project, reference):
+    project.kernels(SUBTRACTIONS)
+    (case,) = project.run(f"""
+        defaults: {{inputs: {{b: {{shape: [9]}}, a: {{shape: [9]}}}}, reference: {{call: "{reference}"}}}}
+        cases: [{{name: c, run: {{cpu: {{call: "k.py:wrong"}}}}}}]
+    """).values()
+    (replayed,) = orchestrator.run(project.folder / "results" / case["artifacts"][0], output="again").cases()
+    assert replayed["message"] == case["message"]
+
+
 def test_default_data_follows_the_name(project):
     project.kernels("def f(b, a):\n    assert b.min() >= 0.5\n    return a / b")
     suite = "cases: [{name: c, op: div, inputs: {b: {shape: [99]}, a: {shape: [99]}}, run: {cpu: {call: 'k.py:f'}}}]"

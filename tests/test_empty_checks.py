@@ -92,11 +92,12 @@ def test_a_limit_that_no_reference_could_apply_to_is_refused(project, stated):
 
 def test_a_limit_may_be_there_for_other_cases(project):
     assert set(project.verdicts("""
-        defaults: {op: neg, inputs: {x: {shape: [4]}}}
+        defaults: {op: neg, inputs: {x: {shape: [4]}}, tolerance: exact}
         cases:
           - {name: swept, matrix: {r: [none, null]}, reference: $r, tolerance: exact}
-          - {name: overridden, reference: none}
-        overrides: [{when: case != "swept", tolerance: exact}]
+          - {name: inherited, reference: none}
+          - {name: overridden, reference: none, tolerance: null}
+        overrides: [{when: case == "overridden", tolerance: exact}]
     """).values()) == {"passed"}  # fmt: skip
 
 

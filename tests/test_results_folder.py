@@ -268,6 +268,16 @@ def test_the_worst_failure_leads_every_report(project):
     assert "s/c[off=0.5]@cpu" in rows[0]
 
 
+@pytest.mark.parametrize(
+    "check", ["tolerance: {atol: 99}, expect: [result.off * 100 <= 1]", "tolerance: {cosine: 0.999999}"]
+)
+def test_a_miss_of_a_figure_counts_by_its_size(project, check):
+    project.kernels("def f(x, off): return {'out': x + off * (x > 0).astype('f4'), 'off': off}")
+    run = "run: {cpu: {call: 'k.py:f', params: {off: $off}}}"
+    suite = f"cases: [{{name: c, op: copy, matrix: {{off: [0.02, 9, 0.03]}}, inputs: {{x: {{shape: [99]}}}}, {check}, {run}}}]"
+    assert ": s/c[off=9]@cpu (3 cases like this)" in project.cli("run", project.write("s.yaml", suite)).stdout
+
+
 def test_no_reason_reaches_the_console_as_a_command_or_turned_around(project):
     said = project.cli("run", project.write("s.yaml", GREEN.replace("op:", 'skip: "::error::\\u202eevil", op:'))).stdout
     assert "  | ::error::\\u202eevil" in said.splitlines()

@@ -34,6 +34,7 @@ class Artifacts:
         relative = f"{FAILURES}/{case.folder_name}"
         remove_bundle(self._results / relative)
         self._made.pop(relative, None)
+        self._sizes.pop(self._results / relative, None)
 
     def has_room_for_failure(self, size: int, *, new: bool = True) -> bool:
         """Whether that many more bytes fit, and if they are for a `new` bundle, one more of those."""

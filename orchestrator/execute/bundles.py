@@ -8,6 +8,7 @@ from orchestrator.execute.artifacts import MAX_FAILURE_BYTES
 from orchestrator.execute.inputs import fresh_values
 from orchestrator.execute.launcher import Launcher
 from orchestrator.execute.luggage import Luggage, Needs
+from orchestrator.execute.order import named_order
 from orchestrator.execute.references import Reference
 from orchestrator.execute.workbench import Workbench
 from orchestrator.model.case import FAILURES, REPLAY, REPLAY_HEADING, Case
@@ -33,6 +34,7 @@ def save_bundle(
     outputs = sum(array.nbytes + 8 * array.size for array in actual.values())
     if case.xfail or not bench.artifacts.has_room_for_failure(0):
         return
+    bench.artifacts.discard_bundle(case)  # that of an earlier run, attempt or iteration
     if not bench.artifacts.has_room_for_failure(size := inputs + outputs):
         limit = f"a run keeps {MAX_FAILURE_BYTES >> 20} MiB of bundles"
         print(f"orchestrator: no failure bundle: it would take {size >> 20} MiB, and {limit}", file=sys.stderr)
@@ -40,7 +42,6 @@ def save_bundle(
     # Whatever goes wrong here, such as a full disk, must not change the verdict.
     try:
         bench.restore_working_folder()
-        bench.artifacts.discard_bundle(case)  # that of an earlier run or attempt
         _Bundle(case, launcher, bench).write(reference, actual, set_number)
     except Exception as error:
         print(f"orchestrator: the failure bundle could not be written: {error}", file=sys.stderr)
@@ -114,7 +115,16 @@ class _Bundle:
     def _reference(self, made: Reference | None, set_number: int) -> Any:
         written = self._case.reference
         # An .npz file cannot name the types that NumPy lacks, so such a reference is made again.
-        if made and made.typed and made.tensors and all(is_numpys_own(x.dtype) for x in made.tensors.values()):
+        is_storable = (
+            made and made.typed and made.tensors and all(is_numpys_own(x.dtype) for x in made.tensors.values())
+        )
+        # So is one that makes the kernel take its inputs by position, since beside a file it would take them by name.
+        passed = tuple(self._launcher.buffers.inputs)
+        is_against_names = not self._launcher.by_name and named_order(self._launcher.run.get("call"), passed) not in (
+            None,
+            passed,
+        )
+        if is_storable and not is_against_names:
             return {"file": "expected.npz"}
         if isinstance(written, dict) and isinstance(written.get("file"), list):
             return {**written, "file": written["file"][set_number]}

@@ -1,7 +1,9 @@
 """A case's `expect`."""
 
 import ast
+import contextlib
 import functools
+import math
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -86,9 +88,12 @@ def _is_quoted(source: str, name: str) -> bool:
     return f"'{name}'" in source or f'"{name}"' in source
 
 
-def unmet(sources: Iterable[str], scope: Scope, *, xfail: bool) -> list[str]:
-    """A message for each expression that does not hold. One that reads `result` must hold for every iteration."""
-    messages = []
+def unmet(sources: Iterable[str], scope: Scope, *, xfail: bool) -> list[tuple[float, str]]:
+    """For each expression that does not hold, by what factor it misses and a message, the worst first.
+
+    One that reads `result` must hold for every iteration.
+    """
+    misses = []
     for source in sources:
         results = scope["results"] if "result" in expression(source).names else scope["results"][-1:]
         for number, result in enumerate(results, 1):
@@ -99,9 +104,20 @@ def unmet(sources: Iterable[str], scope: Scope, *, xfail: bool) -> list[str]:
                     raise SetupError(str(error)) from None
                 message = str(error)
             if message:
-                messages.append(message + (f" (iteration {number})" if len(results) > 1 else ""))
+                where = f" (iteration {number})" if len(results) > 1 else ""
+                misses.append((_missed_by(source, {**scope, "result": result}), message + where))
                 break
-    return messages
+    return sorted(misses, key=lambda miss: -miss[0])
+
+
+def _missed_by(source: str, scope: Scope) -> float:
+    """Infinite unless the expression compares two positive numbers."""
+    if isinstance(tree := expression(source).tree(), ast.Compare) and len(tree.ops) == 1:
+        with contextlib.suppress(ExpressionError, OverflowError):
+            sides = [expression(ast.unparse(side))(scope) for side in (tree.left, *tree.comparators)]
+            if all(isinstance(side, int | float) and 0 < side < math.inf for side in sides):
+                return float(max(sides) / min(sides))
+    return math.inf
 
 
 def _check(source: str, scope: Mapping[str, Any]) -> str | None:

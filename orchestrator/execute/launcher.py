@@ -26,6 +26,7 @@ from orchestrator.tensors.entries import copied
 from orchestrator.tensors.packing import packed_size, unpack
 from orchestrator.tensors.poison import Memory, holding, holds_poison, poison
 
+_LAYOUT = {"strides", "offset"}
 _CLOCKS = {"cost-model": None, "simulator": "simulator"}
 
 
@@ -212,7 +213,26 @@ class Launcher:
             source = self.plan.inplace.get(name)
             buffer.store(self._originals[source] if source else poison(buffer.type.dtype, second_poison))
         self._enter(Phase.KERNEL)
-        self.kernel.write(self.buffers)
+        try:
+            self.kernel.write(self.buffers)
+        except Unsupported as refusal:
+            if not self._drop_generated_layouts():
+                raise
+            print(f"orchestrator: the generated inputs are passed dense, since {refusal}")
+            self.prepare(second_poison=second_poison)
+
+    def _drop_generated_layouts(self) -> bool:
+        """A function may return a view by chance, which must not cost the check. Gives whether there were any."""
+        written = self._case.inputs.values() if isinstance(self._case.inputs, dict) else ()
+        views = [name for name, source in self.inputs.items() if _LAYOUT & source.spec.keys()]
+        if not views or any(_LAYOUT & spec.keys() for spec in written):
+            return False
+        values = self.input_values()
+        self.inputs = self.inputs | {name: Input.of(values[name].copy()) for name in views}
+        self._inputs.clear()
+        self.make_inputs()
+        self.make_outputs()
+        return True
 
     def flush_caches(self) -> None:
         self._enter(Phase.LOAD)

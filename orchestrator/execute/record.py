@@ -13,6 +13,8 @@ from orchestrator.verify.severity import LEAST, withdraw_offers, without_offers
 
 
 class Record:
+    missed_by = math.inf  # the factor by which an `expect` is not met
+
     _severity = LEAST  # of the failure
 
     def __init__(self, *, has_expect: bool) -> None:
@@ -90,6 +92,8 @@ class Record:
         outcome: Outcome = {"status": status, "duration": int((time.perf_counter() - self._start) * 1e6) / 1e6}
         if kind:
             outcome["kind"] = kind
+            if self.missed_by < math.inf:
+                outcome["missed_by"] = self.missed_by
         if message:
             outcome["message"] = strict(shortened(message))
         if self.ran:

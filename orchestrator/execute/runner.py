@@ -53,8 +53,9 @@ def _run(case: Case, record: Record, bench: Workbench) -> Ending:
         regression = against_baseline(case, record, bench)
     if case.expect:
         measured = _measured(case, record, trial.reference, bench)
-        if messages := unmet(case.expect, measured, xfail=bool(case.xfail)):
-            return Ending("failed", "expectation", "\n".join(messages))
+        if misses := unmet(case.expect, measured, xfail=bool(case.xfail)):
+            record.missed_by = misses[0][0]
+            return Ending("failed", "expectation", "\n".join(message for _, message in misses))
     return regression or _PASSED
 
 

@@ -15,7 +15,7 @@ from orchestrator.execute.peer import Peer
 from orchestrator.execute.record import Record
 from orchestrator.execute.references import Reference, implied_types, make_reference
 from orchestrator.execute.workbench import Workbench
-from orchestrator.model.case import FAILURES, Case
+from orchestrator.model.case import Case
 from orchestrator.model.errors import CaseFailed
 from orchestrator.model.result import FOREIGN_KINDS, plain
 from orchestrator.process.beacon import Phase
@@ -164,8 +164,6 @@ class Trial:
         with self._bench.beacon.off_the_clock(Phase.BUNDLE):
             from orchestrator.execute.bundles import save_bundle  # a run without failures starts sooner
 
-            if self._record.failure and not self._bench.artifacts.is_replaying(self._case):
-                self._bench.artifacts.discard(self._case, FAILURES)
             save_bundle(self._case, self._launcher, self.reference, self._outputs, self._number, self._bench)
 
 

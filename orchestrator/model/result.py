@@ -23,6 +23,7 @@ class Outcome(TypedDict):
     duration: float
     kind: NotRequired[str]
     message: NotRequired[str]
+    missed_by: NotRequired[float]
     iterations: NotRequired[dict[str, int]]
     checks: NotRequired[list[str]]
     outputs: NotRequired[dict[str, dict[str, Any]]]

@@ -56,10 +56,12 @@ def severity(result: Result) -> tuple[float, float]:
         return 0, 0
     if result["kind"] == "regression" and "baseline" in result:
         return float(result["baseline"]["ratio"]), 0
-    wrong = [output for output in result.get("outputs", {}).values() if output["mismatches"]]
-    shares = (float(output.get("share", 0)) for output in wrong)
-    errors = (float(output["max_abs"]) for output in wrong)
-    return max((x if x > 1 else math.inf for x in shares), default=math.inf), max(errors, default=math.inf)
+    if "missed_by" in result:
+        return result["missed_by"], 0
+    outputs = [(float(output.get("share", 0)), output) for output in result.get("outputs", {}).values()]
+    wrong = [(share, output) for share, output in outputs if output["mismatches"] or share > 1]
+    misses = ((share if share > 1 else math.inf, float(output["max_abs"])) for share, output in wrong)
+    return max(misses, default=(math.inf, math.inf))
 
 
 @dataclass

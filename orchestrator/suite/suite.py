@@ -70,7 +70,8 @@ def load_suite(
         if problems.are_enough():
             break
         with problems.collect():
-            templates.append(Template(merge(document.defaults, entry, document.variables), context))
+            inherited = document.defaults.keys() - entry.keys()
+            templates.append(Template(merge(document.defaults, entry, document.variables), context, inherited))
     if len(templates) == len(entries):  # otherwise the names that overrides may read are not all known
         _load_overrides(templates, document, lab, problems, notes)
     if not devices:

@@ -1,7 +1,7 @@
 """One entry of `cases`, checked once and then expanded lazily, as often as needed."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -43,9 +43,9 @@ class SuiteContext:
 
 
 class Template:
-    def __init__(self, written: Map, suite: SuiteContext) -> None:
+    def __init__(self, written: Map, suite: SuiteContext, inherited: Collection[str] = ()) -> None:
         self.suite, self.place = suite, written.place
-        self.written = written
+        self.written, self._inherited = written, inherited
         problems = Problems()
         with problems.collect():
             suite.book["case"].check_keys(written, written.place)
@@ -113,7 +113,7 @@ class Template:
             *(expression(str(source)).names for source in body.get("expect") or ()),
         )
         unread = [name for name in self.matrix.names if name not in read]
-        self._consistency = Consistency(written, unread, book, self.suite.registry)
+        self._consistency = Consistency(written, unread, book, self.suite.registry, self._inherited)
         # Cases that agree on these names are consistent or not alike, so only the first is checked.
         inputs = body.get("inputs")
         tensors = inputs.values() if isinstance(inputs, dict) else [inputs]

@@ -43,7 +43,7 @@ function shareOf(result) {
 }
 
 /** How many times its limit a failure misses by. One with no limit, such as a crash, is the worst. */
-const severity = (result) => Math.min(Number.MAX_VALUE, result.kind === "regression" ? result.baseline?.ratio || Infinity : result.share > 1 ? result.share : Infinity);
+const severity = (result) => Math.min(Number.MAX_VALUE, result.kind === "regression" ? result.baseline?.ratio || Infinity : (result.missed_by ?? (result.share > 1 ? result.share : Infinity)));
 const bySeverity = (a, b) => severity(b) - severity(a);
 const worstOf = (results) => largest(results, severity);
 
