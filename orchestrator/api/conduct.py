@@ -223,7 +223,7 @@ class _Run:
 
     def _record(self, sweep: Sweep, case: Case, outcome: Outcome) -> None:
         result: Any = {"id": case.id, "suite": case.suite, "name": case.name, "device": case.device}
-        result["axes"] = strict(case.axes)
+        result["axes"] = case.axes
         result |= outcome
         if outcome["status"] in BAD_STATUSES:
             result["rerun"] = rerun_command(sweep, case, self._prepared.selection, self._prepared.options)

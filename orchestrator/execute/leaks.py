@@ -6,7 +6,7 @@ import time
 from orchestrator.model.result import Outcome
 from orchestrator.process import system
 
-_INTERVAL = 0.02  # seconds between measurements of memory, which take longer than some cases
+_INTERVAL = 0.1  # seconds between measurements of memory, which take longer than some cases
 # Libraries have no common exception for this, and a device's memory cannot be measured from here.
 _EXHAUSTED = re.compile(
     r"MemoryError|bad_alloc|out.?of.?(\w+.)?(memory|resources)|resource.exhausted|allocat\w*.(memory|failure)"

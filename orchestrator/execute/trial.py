@@ -18,6 +18,7 @@ from orchestrator.execute.workbench import Workbench
 from orchestrator.model.case import Case
 from orchestrator.model.errors import CaseFailed
 from orchestrator.model.result import FOREIGN_KINDS, plain
+from orchestrator.plugin.imports import has_user_code
 from orchestrator.process.beacon import Phase
 from orchestrator.tensors.buffers import digest
 from orchestrator.tensors.dtypes import Array
@@ -124,7 +125,8 @@ class Trial:
             everything = bits, repr(plain(seen.result))
         # The same bits get the same verdict, so the operator's reference is computed only for what is new.
         if self._judged is None or everything != self._judged[0] or seen.unwritten:
-            np.seterr(all="ignore")  # the kernel may have changed this
+            if case.run or has_user_code():
+                np.seterr(all="ignore")  # the user's code may have changed this
             self._judged = everything, Judge(case, self._launcher, self.reference, self._bench).judge(seen)
         judgement = self._judged[1]
         if judgement.complaints:

@@ -17,7 +17,7 @@ from orchestrator.model.errors import Place, refusal
 from orchestrator.model.events import Fault
 from orchestrator.model.fingerprint import Fingerprint
 from orchestrator.model.folders import JOURNAL as JOURNAL
-from orchestrator.model.result import BAD_STATUSES, STATUSES, Finding, Result
+from orchestrator.model.result import BAD_STATUSES, STATUSES, Finding, Result, strict
 from orchestrator.model.shard import Shard
 from orchestrator.process.digests import CHANGING
 from orchestrator.report.files import publish
@@ -201,7 +201,7 @@ class Journal:
     def _replacing(cls, folder: Path, entries: Iterable[dict[str, Any]]) -> Self:
         def write(path: Path) -> None:
             with path.open("wb") as file:
-                file.writelines(orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE) for entry in entries)
+                file.writelines(map(_line, entries))
 
         publish(folder / JOURNAL, write)
         summary = read(folder)
@@ -209,7 +209,7 @@ class Journal:
         return cls(summary)
 
     def _write(self, entry: dict[str, Any]) -> None:
-        line = orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE)
+        line = _line(entry)
         self._unwritten += line
         self.summary._take(entry)
         self.summary._size += len(line)
@@ -254,6 +254,16 @@ class Journal:
 
 class JournalError(OSError):
     """The journal takes no more, and its summary is now ahead of it."""
+
+
+def _line(entry: dict[str, Any]) -> bytes:
+    """Only an entry that orjson refuses, or in which it may have written NaN as null, is converted first."""
+    try:
+        if b"null" not in (line := orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE)):
+            return line
+    except TypeError:
+        pass
+    return orjson.dumps(strict(entry), option=orjson.OPT_APPEND_NEWLINE)
 
 
 def read_header(folder: Path) -> Header | None:
