@@ -148,6 +148,13 @@ def test_bundles_are_capped_over_all_hosts_and_shards_merge(project, lab):
     assert (project.report("all")["complete"], project.report("all")["counts"]["failed"]) == (True, 300)
 
 
+def test_a_worker_that_dies_at_exit_on_a_host_fails_the_run(project, lab):
+    project.kernels("import atexit\ndef f(x):\n    atexit.register(os.abort)\n    return x.copy()")
+    assert project.verdicts(sweep(1, OWN), scheduler=lab.address) == {"c[n=1]": "passed"}
+    assert project.summary.reason.startswith("a worker was killed by SIGABRT")
+    assert "k.py" in project.summary.files_read
+
+
 def test_a_baseline_reaches_the_hosts(project, lab, root):
     suite = "cases: [{name: c, run: {fake: {}}, expect: [result.cycles == 7]}]"
     options = {"devices": "fake:model", "plugins": root / "tests/fake_devices.py"}
